@@ -1,0 +1,3 @@
+from jevbench.cli.main import main
+
+main()

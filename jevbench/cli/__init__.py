@@ -1,0 +1,1 @@
+"""The commands. Data libraries are imported inside them, to keep start-up fast."""

@@ -1,0 +1,1 @@
+"""Hypotheses about a session, each tied to its real events."""

@@ -1,0 +1,1 @@
+"""The tool loop, the sandbox, and the two live tests."""

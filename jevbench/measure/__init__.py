@@ -1,0 +1,1 @@
+"""Scores, policies, intervals, costs and the verdict. Pure: no I/O."""

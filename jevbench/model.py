@@ -1,0 +1,106 @@
+"""What every log becomes: conversations of steps, with their calls and tools."""
+
+import re
+
+from msgspec import Struct
+
+NO_TOOL = "responder_sem_ferramenta"
+"""The reserved option: reply in text, or end the turn."""
+
+BYTES_PER_TOKEN = 4
+
+_FAILURE = re.compile(r"\s*(?:(?i:falhou|erro)(?![A-Za-z0-9_])|exit [1-9])")
+
+
+class Tool(Struct, frozen=True, omit_defaults=True):
+    name: str
+    description: str | None = None
+    parameters: str | None = None  # JSON Schema, as compact JSON
+    size: int | None = None  # bytes that the definition adds to a prompt
+
+
+Toolset = tuple[Tool, ...]
+
+
+class Call(Struct, gc=False):
+    tool: str
+    arguments: str  # compact JSON, or the text as logged when it is not JSON
+    id: str = ""
+    result: str | None = None
+    ok: bool | None = None
+    rebuilt: str | None = None  # a result recovered from elsewhere in the log
+    late: int = 0  # later steps that began before the result arrived, and so never saw it
+    shell_class: str | None = None
+
+    @property
+    def suspicion(self) -> str | None:
+        """Why this call may be a poor label."""
+        if self.result is None:
+            return "sem_resultado"
+        if self.ok is False:
+            return "ok_false"
+        return "falhou" if _FAILURE.match(self.result) else None
+
+
+class Step(Struct, gc=False):
+    """One call to the chat model: what led up to it since the step before, and its reply."""
+
+    id: str = ""
+    system: str | None = None  # set on the first step, and wherever it changes
+    user: str | None = None  # the last user message since the step before
+    preamble: str | None = None  # user messages before that one
+    request: str | None = None  # given by the agent's engine; stands in for the user message
+    kickoff: str | None = None
+    text: str = ""
+    response_id: str | None = None
+    at: float | None = None  # seconds since the epoch
+    model: str | None = None
+    input_tokens: int | None = None  # the whole prompt, cache reads and writes included
+    cache_read: int | None = None
+    cache_write: int | None = None
+    cache_write_1h: int | None = None  # the part of cache_write kept for an hour
+    output_tokens: int | None = None
+    cost: float | None = None
+    copied: bool = False  # history only: not a model call of this conversation
+    compacted: bool = False  # the history was rewritten just before this step
+    narrowed: bool = False  # a router had already cut the menu
+    simultaneous: int = 0  # steps just before this one that share its instant, and so are not earlier
+    execution_start: int = 0  # index of the first step of this step's execution
+    group: str | None = None  # where the agent family has its own rule
+    tools: Toolset | None = None  # None when the log does not say
+    calls: list[Call] = []
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(call.tool for call in self.calls))
+
+
+class Event(Struct, gc=False):
+    id: str
+    kind: str
+    actor: str
+    text: str
+    failed: bool = False
+
+
+class Conversation(Struct):
+    """One agent's steps in one session. Outside brabo, that is exactly one execution."""
+
+    id: str = ""
+    agent: str = "agent"
+    family: str = "generic"
+    session: str = ""
+    task: str | None = None
+    project: str | None = None
+    source: str = ""
+    subagent: bool = False
+    synthetic: bool = False
+    outcome: str | None = None  # in the log's own words
+    ending: str | None = None  # see sources/endings.py
+    rules: str | None = None  # the project's instructions, where they are not the system prompt
+    total_input_tokens: int | None = None
+    total_output_tokens: int | None = None
+    total_cost: float | None = None
+    router_cost: float | None = None
+    steps: list[Step] = []
+    events: list[Event] = []  # only where the log has events of its own

@@ -1,0 +1,1 @@
+"""Paid requests: HTTP, retries, prices, and the ledger with its ceiling."""

@@ -1,0 +1,1 @@
+"""One document model, the sections that fill it, and its renderers."""

@@ -1,0 +1,1 @@
+"""Routers: a state and tools in, a choice and probabilities out."""

@@ -1,0 +1,1 @@
+"""Imported logs, frozen as Parquet tables and a manifest."""

@@ -1,0 +1,77 @@
+"""The snapshot's layout on disk. A change here needs a new FORMAT, and a migration from the older ones."""
+
+from typing import get_args
+
+import msgspec
+import polars as pl
+from msgspec import Struct
+
+from jevbench.family import Family
+from jevbench.model import Call, Conversation, Event, Step, Tool
+from jevbench.sources.files import Findings
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+SPLIT = "split.parquet"
+
+_DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
+
+
+def _scalar_fields(struct: type[Struct], nested: int) -> dict[str, type[pl.DataType]]:
+    """Columns for a struct's fields, apart from the nested ones at its end."""
+    fields = msgspec.structs.fields(struct)
+    return {field.name: _DTYPES[(*get_args(field.type), field.type)[0]] for field in fields[: len(fields) - nested]}
+
+
+STORED = {
+    "conversations": _scalar_fields(Conversation, 2),
+    "steps": _scalar_fields(Step, 2),
+    "calls": _scalar_fields(Call, 0),
+    "events": _scalar_fields(Event, 0),
+}
+# `row` numbers the real steps of the whole snapshot, and is null for copied history.
+DERIVED: dict[str, dict[str, type[pl.DataType]]] = {
+    "conversations": {"n_steps": pl.Int64, "n_events": pl.Int64, "opening": pl.String, "continues": pl.Int64},
+    "steps": {
+        "row": pl.Int64,
+        "conversation": pl.Int64,
+        "catalog": pl.Int64,
+        "n_calls": pl.Int64,
+        "previous_tool": pl.String,
+        "previous_in_conversation": pl.String,
+        "system_chars": pl.Int64,
+        "history_chars": pl.Int64,
+        "reply_chars": pl.Int64,
+    },
+    "calls": {"row": pl.Int64, "suspicion": pl.String},
+    "events": {},
+}
+
+
+class Catalog(Struct):
+    agent: str
+    family: str
+    origin: str  # "log", "given", "declared" or "inferred"
+    tools: list[int]  # positions in the manifest's tools
+
+
+class Manifest(Struct):
+    format: int
+    id: str  # fingerprint of the inputs
+    name: str
+    created: str
+    sources: list[str]
+    catalog_digest: str
+    group_by: str
+    parts: int
+    steps: int
+    with_tool: int
+    executions: int
+    groups: int
+    synthetic: bool
+    findings: Findings
+    families: dict[str, Family]
+    tools: list[Tool]
+    catalogs: list[Catalog]
+    called_not_listed: list[str]
+    offered_not_described: list[str]

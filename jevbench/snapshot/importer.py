@@ -1,0 +1,129 @@
+"""Freezes logs as a snapshot, whole or not at all."""
+
+import gc
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+from jevbench import __version__
+from jevbench.errors import JevbenchError
+from jevbench.jsontext import encode
+from jevbench.snapshot.format import FORMAT, MANIFEST, SPLIT, Manifest
+from jevbench.snapshot.split import split_steps
+from jevbench.snapshot.store import Snapshot, read_parts
+from jevbench.snapshot.writer import PartWriter, write_table
+from jevbench.sources.files import Findings, expand
+from jevbench.sources.otel import NO_CONTENT
+from jevbench.sources.reader import read_logs
+from jevbench.sources.user_catalogs import UserCatalogs
+from jevbench.storage import private_folder, refuse_inside_git, write_private
+
+Watch = Callable[[list[Path]], Iterable[Path]]
+
+
+def catalog_digest(paths: Sequence[Path]) -> str:
+    return _digest([path.read_bytes() if path.is_file() else b"" for path in paths])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:20]
+
+
+@dataclass
+class Logs:
+    """Log files, and how to read them."""
+
+    sources: Sequence[str]
+    catalogs: Sequence[Path] = ()
+    format: str | None = None
+    group_by: str = "task"
+
+    @cached_property
+    def files(self) -> dict[Path, bool]:
+        return expand(self.sources)
+
+    @cached_property
+    def location(self) -> str:
+        """The same for these sources, however their files change."""
+        paths = [Path(source).expanduser().resolve() for source in self.sources]
+        return _digest((paths, [path.resolve() for path in self.catalogs], self.group_by))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        stamps = [(path, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in self.files]
+        return _digest((__version__, stamps, catalog_digest(self.catalogs), self.format, self.group_by))
+
+
+def import_logs(logs: Logs, name: str, folder: Path, watch: Watch = iter) -> Snapshot:
+    refuse_inside_git(folder)
+    draft = Path(tempfile.mkdtemp(dir=private_folder(folder.parent), prefix=".importing-"))
+    retired = draft.with_name(draft.name + "-old")
+    gc.disable()  # millions of short-lived objects and no cycles: collecting them would take a third of the time
+    try:
+        write_private(draft / MANIFEST, encode(_write_tables(logs, name, draft, watch)))
+        if folder.exists():
+            folder.rename(retired)
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not (folder / MANIFEST).exists():  # else another process has just imported the same logs
+                raise
+    finally:
+        gc.enable()
+        for leftover in (draft, retired):
+            shutil.rmtree(leftover, ignore_errors=True)
+    return Snapshot(folder)
+
+
+def _write_tables(logs: Logs, name: str, folder: Path, watch: Watch) -> Manifest:
+    fingerprint, given, findings = logs.fingerprint, UserCatalogs(logs.catalogs), Findings()
+    writer = PartWriter(folder, given, findings)
+    files: Iterator[tuple[Path, bool]] = ((path, logs.files[path]) for path in watch(list(logs.files)))
+    writer.write(read_logs(files, given, findings, logs.format))
+    if not writer.steps:
+        raise JevbenchError(_why_no_steps(logs, findings))
+
+    catalogs = writer.catalogs.settle()
+    steps = read_parts(sorted((folder / "steps").iterdir()), ["copied", "group", "conversation", "catalog"])
+    columns = ["id", "session", "task", "opening", "source", "continues"]
+    conversations = read_parts(sorted((folder / "conversations").iterdir()), columns)
+    eligible = [len(catalog.tools) > 1 for catalog in catalogs]
+    split = split_steps(steps.filter(~steps["copied"]), conversations, eligible, logs.group_by)
+    write_table(folder / SPLIT, split)
+    return Manifest(
+        format=FORMAT,
+        id=fingerprint,
+        name=name,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        sources=list(logs.sources),
+        catalog_digest=catalog_digest(logs.catalogs),
+        group_by=logs.group_by,
+        parts=writer.parts,
+        steps=writer.steps,
+        with_tool=writer.with_tool,
+        executions=writer.executions,
+        groups=split["group"].drop_nulls().n_unique(),
+        synthetic=writer.synthetic,
+        findings=findings,
+        families=given.families,
+        tools=list(writer.catalogs.tools),
+        catalogs=catalogs,
+        called_not_listed=sorted(writer.catalogs.called_not_listed),
+        offered_not_described=sorted(writer.catalogs.offered_not_described),
+    )
+
+
+def _why_no_steps(logs: Logs, findings: Findings) -> str:
+    where = ", ".join(logs.sources[:3])
+    if NO_CONTENT in findings.left_out:
+        return f"The spans in {where} have no message content. Turn on message capture in the instrumentation."
+    if not findings.formats:
+        example = "".join(f", such as {place}" for place in findings.places.get("files that are no logs", [])[:1])
+        return f"{where} holds no logs, only {len(logs.files)} other files{example}. See docs/log-formats.md."
+    reasons = "".join(f"; {times} {reason}" for reason, times in findings.left_out.items())
+    return f"{where} has no steps: no model call is recorded{reasons}. Give a log with the model's replies in it."

@@ -1,0 +1,112 @@
+"""An imported snapshot, read back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from jevbench.errors import JevbenchError
+from jevbench.family import Family
+from jevbench.jsontext import Json, mapping, parse
+from jevbench.model import Call, Conversation, Event, Step, Toolset
+from jevbench.snapshot.format import FORMAT, MANIFEST, STORED, Manifest
+from jevbench.state.builder import StateBuilder
+from jevbench.state.variants import Variant
+
+
+@dataclass(frozen=True)
+class Located:
+    """A step, and where it stands."""
+
+    row: int
+    conversation: Conversation
+    index: int
+
+    @property
+    def step(self) -> Step:
+        return self.conversation.steps[self.index]
+
+
+class Snapshot:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            stored = mapping(parse((folder / MANIFEST).read_bytes()))
+            if stored.get("format") != FORMAT:
+                raise JevbenchError(
+                    f"The snapshot {folder.name} has format {stored.get('format')}, and this jevbench reads "
+                    f"{FORMAT}. Upgrade jevbench."
+                )
+            self.manifest = msgspec.convert(stored, Manifest)
+        except (OSError, ValueError) as error:
+            raise JevbenchError(f"The snapshot in {folder} is damaged ({error}). Remove it and import again.") from None
+        self.name = self.manifest.name
+
+    @cached_property
+    def toolsets(self) -> list[Toolset]:
+        tools = self.manifest.tools
+        return [tuple(tools[position] for position in catalog.tools) for catalog in self.manifest.catalogs]
+
+    def family(self, conversation: Conversation) -> Family:
+        return self.manifest.families[conversation.family]
+
+    def files(self, table: str) -> list[Path]:
+        return [self.folder / table / f"{part:05}.parquet" for part in range(self.manifest.parts)]
+
+    def read(self, table: str, columns: Sequence[str]) -> pl.DataFrame:
+        return read_parts(self.files(table), columns)
+
+    def conversations(self, with_events: bool = False) -> Iterator[Conversation]:
+        """Every conversation, one part in memory at a time."""
+        for part in range(self.manifest.parts):
+            yield from self._part(part, with_events)
+
+    def _part(self, part: int, with_events: bool) -> Iterator[Conversation]:
+        def load(table: str, *derived: str) -> list[list[Any]]:
+            path = self.folder / table / f"{part:05}.parquet"
+            return [column.to_list() for column in read_parts([path], [*STORED[table], *derived]).iter_columns()]
+
+        calls = map(Call, *load("calls"))
+        *fields, catalogs, n_calls = load("steps", "catalog", "n_calls")
+        steps = map(Step, *fields, (self.toolsets[n] for n in catalogs), (list(islice(calls, n)) for n in n_calls))
+        events = map(Event, *load("events")) if with_events else iter(())
+        *fields, n_steps, n_events = load("conversations", "n_steps", "n_events")
+        return map(
+            Conversation,
+            *fields,
+            (list(islice(steps, n)) for n in n_steps),
+            (list(islice(events, n)) for n in n_events),
+        )
+
+    def steps(self, rows: NDArray[np.integer]) -> Iterator[Located]:
+        """The steps with these row numbers, in row order."""
+        wanted = set(rows.tolist())
+        row = 0
+        for conversation in self.conversations() if wanted else ():
+            for index, step in enumerate(conversation.steps):
+                if not step.copied:
+                    if row in wanted:
+                        yield Located(row, conversation, index)
+                    row += 1
+
+    def states(self, rows: NDArray[np.integer], variant: Variant) -> Iterator[tuple[Located, Json]]:
+        current: tuple[Conversation, StateBuilder] | None = None
+        for place in self.steps(rows):
+            if current is None or current[0] is not place.conversation:
+                current = place.conversation, StateBuilder(place.conversation, variant, self.family(place.conversation))
+            yield place, current[1].state(place.index)
+
+
+def read_parts(files: list[Path], columns: Sequence[str]) -> pl.DataFrame:
+    try:
+        return pl.scan_parquet(files, glob=False).select(columns).collect()
+    except (OSError, pl.exceptions.PolarsError) as error:
+        cause = str(error).splitlines()[0]
+        raise JevbenchError(f"The snapshot near {files[0]} is damaged ({cause}). Remove it and import again.") from None

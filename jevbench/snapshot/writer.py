@@ -1,0 +1,155 @@
+"""Streams conversations into Parquet parts, counting each response once."""
+
+import hashlib
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from msgspec.structs import astuple
+
+from jevbench.model import Conversation, Step, Toolset
+from jevbench.shell import class_of_call
+from jevbench.snapshot.catalogs import CatalogCollector
+from jevbench.snapshot.format import DERIVED, STORED
+from jevbench.sources.files import Findings
+from jevbench.sources.transcript import reply_identity, response_identity
+from jevbench.sources.user_catalogs import UserCatalogs
+from jevbench.state.builder import previous_tools
+from jevbench.storage import private_folder
+
+_PART_CHARS = 32 * 2**20
+_PART_ROWS = 40_000
+
+Rows = dict[str, list[tuple[Any, ...]]]
+
+
+class PartWriter:
+    def __init__(self, folder: Path, given: UserCatalogs, findings: Findings) -> None:
+        self.catalogs = CatalogCollector(given)
+        self.parts = self.steps = self.with_tool = self.executions = 0
+        self.synthetic = False
+        self._folder, self._given, self._findings = folder, given, findings
+        self._rows: Rows = {table: [] for table in STORED}
+        self._chars = self._conversations = 0
+        self._ids: dict[str, int] = {}
+        self._responses: dict[int, int] = {}  # the conversation that first held each response
+        self._contents: dict[int, str] = {}  # for logs with no response ids: the file that first held each
+        self._writing: Future[None] | None = None
+
+    def write(self, conversations: Iterable[Conversation]) -> None:
+        # Compression releases the interpreter, so a part is written while the next is read.
+        with ThreadPoolExecutor(1) as pool:
+            for conversation in conversations:
+                self._add(conversation)
+                if self._chars > _PART_CHARS or len(self._rows["steps"]) > _PART_ROWS:
+                    self._flush(pool)
+            self._flush(pool)
+        if self._writing:
+            self._writing.result()
+
+    def _add(self, conversation: Conversation) -> None:
+        continues = self._mark_repeats(conversation)
+        if all(step.copied for step in conversation.steps) and not conversation.events:
+            return
+        opening = _opening(conversation)
+        name = conversation.id or (f"task-{conversation.task}" if conversation.task else opening or conversation.agent)
+        conversation.id = name
+        while conversation.id in self._ids:
+            self._ids[name] += 1
+            conversation.id = f"{name}~{self._ids[name]}"
+        self._ids[conversation.id] = 1
+        conversation.session = conversation.session or conversation.id
+        self.synthetic |= conversation.synthetic
+        self.executions += len({step.execution_start for step in conversation.steps if not step.copied})
+        self._add_steps(conversation)
+        self._rows["events"] += map(astuple, conversation.events)
+        self._chars += sum(len(event.text) for event in conversation.events)
+        counts = len(conversation.steps), len(conversation.events)
+        self._rows["conversations"].append((*astuple(conversation)[:-2], *counts, opening, continues))
+        self._conversations += 1
+
+    def _mark_repeats(self, conversation: Conversation) -> int | None:
+        """Turn responses seen before into history. Returns the conversation that this one carries on."""
+        continues, repeats = None, list[Step]()
+        own = [step for step in conversation.steps if not step.copied]
+        for step in own:
+            if step.response_id:
+                first = self._responses.setdefault(response_identity(step), self._conversations)
+                if first != self._conversations:
+                    continues = first
+                    repeats.append(step)
+        if own and not any(step.response_id for step in own):
+            content = hash((conversation.id, conversation.task, *((s.user, s.at, reply_identity(s)) for s in own)))
+            if self._contents.setdefault(content, conversation.source) != conversation.source:
+                repeats = own
+        for step in repeats:
+            step.copied = True
+        if repeats:
+            self._findings.skip("repeated responses", times=len(repeats))
+            conversation.total_cost = conversation.total_input_tokens = conversation.total_output_tokens = None
+        return continues
+
+    def _add_steps(self, conversation: Conversation) -> None:
+        shells = self._given.family(conversation.family).shells
+        offered: Toolset | None = ()
+        catalog = system = history = number = start = 0
+        for step, previous in zip(conversation.steps, previous_tools(conversation.steps), strict=True):
+            if step.tools is not offered:
+                offered, catalog = step.tools, self.catalogs.number(conversation, step.tools)
+            if step.compacted or step.execution_start != start:
+                history, start = 0, step.execution_start
+            system = system if step.system is None else len(step.system)
+            said = len(step.user or "") + len(step.preamble or "")
+            history += said if history else said + len(step.kickoff or step.request or "")
+            row = None if step.copied else self.steps
+            reply, results = len(step.text), 0
+            for call in step.calls:
+                if call.tool in shells:
+                    call.shell_class = class_of_call(call.arguments, shells[call.tool])
+                reply += len(call.tool) + len(call.arguments)
+                results += len(call.result or call.rebuilt or "")
+                self.catalogs.called[catalog][call.tool] = None
+                self._rows["calls"].append((*astuple(call), row, call.suspicion))
+            if not step.copied:
+                step.id = f"{conversation.id}:{number}"
+                number += 1
+                self.steps += 1
+                self.with_tool += bool(step.calls)
+            derived = (row, self._conversations, catalog, len(step.calls), *previous, system, history, reply)
+            self._rows["steps"].append(astuple(step)[:-2] + derived)
+            history += reply + results
+            self._chars += said + reply + results + len(step.system or "") + len(step.kickoff or "")
+
+    def _flush(self, pool: ThreadPoolExecutor) -> None:
+        frames = {table: _frame(table, rows) for table, rows in self._rows.items()}
+        self._rows, self._chars = {table: [] for table in STORED}, 0
+        if self._writing:
+            self._writing.result()
+        self._writing = pool.submit(_write_part, self._folder, self.parts, frames)
+        self.parts += 1
+
+
+def _opening(conversation: Conversation) -> str | None:
+    """A digest of the first request. A subagent's is often a stock phrase, and would join unrelated sessions."""
+    step = next((step for step in conversation.steps if step.user), None)
+    if step is None or conversation.subagent:
+        return None
+    return hashlib.sha1(f"{step.preamble or ''}{step.user}".encode()).hexdigest()[:12]
+
+
+def _frame(table: str, rows: list[tuple[Any, ...]]) -> pl.DataFrame:
+    schema = STORED[table] | DERIVED[table]
+    return pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=False)), schema=schema)
+
+
+def _write_part(folder: Path, number: int, frames: dict[str, pl.DataFrame]) -> None:
+    for table, frame in frames.items():
+        write_table(private_folder(folder / table) / f"{number:05}.parquet", frame)
+
+
+def write_table(path: Path, frame: pl.DataFrame) -> None:
+    path.touch(0o600)
+    with path.open("wb") as file:
+        frame.write_parquet(file, compression="lz4", statistics=False)

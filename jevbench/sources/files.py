@@ -1,0 +1,241 @@
+"""From paths to JSON records, keeping count of everything that is left out."""
+
+import codecs
+import glob
+import gzip
+import io
+import json
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any, TypeVar, cast
+
+import msgspec
+from msgspec import Raw, Struct
+
+from jevbench.errors import JevbenchError
+from jevbench.jsontext import Json, compact, encode, parse
+
+MAX_LINE_BYTES = 256 * 2**20
+MAX_DOCUMENT_BYTES = 2 * 2**30
+_PLACES_KEPT = 20
+_SNIFFED_BYTES = 2**16
+_SNIFFED_LINES = 20
+_SKIPPED_FOLDERS = {".git", "node_modules", ".venv", "__pycache__"}
+
+T = TypeVar("T")
+Record = tuple[int, bytes]  # line number and JSON text
+
+_split_array = msgspec.json.Decoder(list[Raw]).decode
+_split_object = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+class Findings(Struct):
+    """What an import met besides steps."""
+
+    formats: dict[str, int] = {}
+    left_out: dict[str, int] = {}
+    places: dict[str, list[str]] = {}  # the first few examples of each reason
+
+    def skip(self, reason: str, place: str | None = None, times: int = 1) -> None:
+        if times:
+            self.left_out[reason] = self.left_out.get(reason, 0) + times
+        if place and len(self.places.setdefault(reason, [])) < _PLACES_KEPT:
+            self.places[reason].append(place)
+
+
+class NoLog(Exception):
+    """The file is not a log; the message says why."""
+
+
+def expand(sources: Sequence[str]) -> dict[Path, bool]:
+    """Every file meant, and whether it was named on its own."""
+    files: dict[Path, bool] = {}
+    for source in sources:
+        path = Path(source).expanduser()
+        found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        if not found:
+            raise JevbenchError(
+                f"No such file, folder or snapshot: {source}. `jevbench snapshots` lists the snapshots."
+            )
+        for match in found:
+            for file in _walk(match) if match.is_dir() else [match]:
+                files.setdefault(file.resolve(), file == path and len(sources) == 1)
+    return files
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(set(folders) - _SKIPPED_FOLDERS)
+        yield from (path for name in sorted(names) if (path := Path(parent, name)).is_file())
+
+
+def read_text(path: Path) -> str:
+    """A small file that a person may have saved from an editor."""
+    try:
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise JevbenchError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def fields_of(record: bytes) -> dict[str, Any]:
+    """A record's top-level keys, without the cost of decoding its values. Empty when it is no JSON object."""
+    try:
+        return _split_object(record)
+    except msgspec.ValidationError:
+        return {}
+    except (ValueError, RecursionError):
+        try:
+            value = parse(record)
+        except (ValueError, RecursionError):
+            return {}
+        return value if isinstance(value, dict) else {}
+
+
+class LogFile:
+    """A file of JSON, JSON Lines or a JSON array, gzipped or not, as a stream of records."""
+
+    def __init__(self, path: Path, findings: Findings) -> None:
+        self.path = path
+        self.findings = findings
+        self.stem = path.name.removesuffix(".gz").rsplit(".", 1)[0]
+        self.damage: list[tuple[int, str]] = []
+        self.sound = 0
+        self._unfinished_line = 0
+        self._records = self._read()
+
+    def peek(self, most: int) -> Iterator[bytes]:
+        """The first records, which stay to be read."""
+        rest, seen = self._records, list[Record]()
+        self._records = chain(seen, rest)
+        for record in islice(rest, most):
+            seen.append(record)
+            yield record[1]
+
+    def decoded(self, decode: Callable[[bytes], T]) -> Iterator[tuple[int, T]]:
+        for line, record in self._records:
+            try:
+                try:
+                    value = decode(record)
+                except msgspec.DecodeError:
+                    value = decode(encode(parse(record)))
+            except msgspec.ValidationError as error:
+                self.damage.append((line, f"unexpected shape: {error}"))
+            except UnicodeDecodeError:
+                self.damage.append((line, "not UTF-8; save the file as UTF-8"))
+            except ValueError:
+                self.damage.append((line, "not valid JSON"))
+            except RecursionError:
+                self.damage.append((line, "nested too deeply"))
+            else:
+                self.sound += 1
+                yield line, value
+
+    def objects(self) -> Iterator[tuple[int, Json]]:
+        return self.decoded(msgspec.json.Decoder(Json).decode)
+
+    def account_for_damage(self) -> None:
+        # A last line with no line break is one that is still being written.
+        damage = [entry for entry in self.damage if entry[0] != self._unfinished_line or not self.sound]
+        if len(damage) > self.sound:
+            line, reason = damage[0]
+            raise JevbenchError(
+                f"{self.path} is mostly damaged: {len(damage)} of {len(damage) + self.sound} records cannot be read "
+                f"(line {line}: {reason}). Repair it or move it away."
+            )
+        for line, reason in self.damage:
+            self.findings.skip("damaged lines", f"{self.path}:{line} ({reason})")
+
+    def _read(self) -> Iterator[Record]:
+        with ExitStack() as stack:
+            try:
+                for line, record in self._split(self._open(stack)):
+                    if record.startswith(b"["):
+                        yield from ((line, item) for item in _items(record))
+                    else:
+                        yield line, record
+            except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeDecodeError):
+                if not self.sound:
+                    raise NoLog("it is cut short, or its compression is damaged") from None
+                self.damage.append((self.sound + len(self.damage) + 1, "the file is cut short here"))
+
+    def _open(self, stack: ExitStack) -> IO[bytes]:
+        plain = stack.enter_context(self.path.open("rb", buffering=2**18))
+        file = plain
+        if plain.peek(2).startswith(b"\x1f\x8b"):
+            file = io.BufferedReader(cast(io.RawIOBase, gzip.GzipFile(fileobj=plain)), _SNIFFED_BYTES)
+        head = file.peek(_SNIFFED_BYTES)[:_SNIFFED_BYTES]
+        encoding = json.detect_encoding(head)
+        text = head.decode(encoding, "replace")
+        if not text.strip():
+            raise NoLog("it is empty")
+        if head.startswith(b"\x28\xb5\x2f\xfd"):
+            raise NoLog("it is compressed with zstd; unpack it first")
+        if not re.search(r"(?m)^[ \t]*[\[{]", text):
+            raise NoLog("it is not JSON")
+        if encoding.startswith("utf-8"):
+            return file
+        return io.BytesIO(file.read(MAX_DOCUMENT_BYTES).decode(encoding).encode())
+
+    def _split(self, file: IO[bytes]) -> Iterator[Record]:
+        lines = self._lines(file)
+        head = list(islice(lines, 2))
+        if len(head) > 1 and not fields_of(head[0][1]):
+            head += islice(lines, _SNIFFED_LINES)
+            if not _are_json_lines([text for _, text in head]):
+                rest = file.read(MAX_DOCUMENT_BYTES)
+                self._limit(len(rest) + 1, MAX_DOCUMENT_BYTES, 1)
+                yield from _documents(b"".join(text for _, text in head).lstrip() + rest)
+                return
+        yield from chain(head, lines)
+
+    def _lines(self, file: IO[bytes]) -> Iterator[Record]:
+        number, limit = 0, MAX_DOCUMENT_BYTES  # the first line may be a whole document
+        while text := file.readline(limit + 1):
+            number += 1
+            self._limit(len(text), limit, number)
+            limit = MAX_LINE_BYTES
+            if not text.endswith(b"\n"):
+                self._unfinished_line = number
+            text = text.removeprefix(codecs.BOM_UTF8)
+            if not text.isspace() and text:
+                yield number, text
+
+    def _limit(self, size: int, limit: int, line: int) -> None:
+        if size > limit:
+            raise JevbenchError(f"{self.path}:{line} holds a record of over {limit // 2**20} MiB. Split it.")
+
+
+def _are_json_lines(lines: list[bytes]) -> bool:
+    if lines[0].strip() in (b"[", b"{"):
+        return False
+    if lines[0].startswith(b"[") and lines[0].rstrip().endswith(b"]"):
+        return True
+    return any(line.startswith(b"{") and fields_of(line) for line in lines[1:])
+
+
+def _documents(data: bytes) -> Iterator[Record]:
+    """One indented document, or several in a row, as jq prints them."""
+    line = 1
+    for document in re.split(rb"(?<=\n[\]}])\s*\n(?=[\[{])", data):
+        yield line, document
+        line += document.count(b"\n") + 1
+
+
+def _items(array: bytes) -> list[bytes]:
+    try:
+        try:
+            items = [bytes(item) for item in _split_array(array)]
+        except msgspec.DecodeError:
+            items = [compact(item).encode() for item in parse(array)]
+    except (ValueError, RecursionError):
+        return [array]  # counted as damaged when it is decoded
+    return [b'{"messages":%s}' % array] if items and "role" in fields_of(items[0]) else items

@@ -1,0 +1,93 @@
+"""Builds a conversation from things said in order, pairing each result with its call."""
+
+from typing import Any
+
+from jevbench.jsontext import clean, compact, parse
+from jevbench.model import Call, Conversation, Step
+from jevbench.sources.usage import count_cache_inside_input
+
+
+class Transcript:
+    def __init__(self, conversation: Conversation | None = None, injected: tuple[str, ...] = ()) -> None:
+        self.conversation = conversation or Conversation()
+        self.steps = self.conversation.steps
+        self.compacted = False
+        self._injected = injected
+        self._system: str | None = None
+        self._said: list[str] = []
+        # By call id, which may be empty or repeated: the step's index and the call.
+        self._unanswered: dict[str, list[tuple[int, Call]]] = {}
+        for call in self.steps[-1].calls if self.steps else ():
+            if call.result is None:
+                self._unanswered.setdefault(call.id, []).append((len(self.steps) - 1, call))
+
+    def system(self, text: str) -> None:
+        """Only what precedes the first step is the system prompt; later notes are not."""
+        if text and not self.steps:
+            self._system = f"{self._system}\n\n{text}" if self._system else text
+
+    def user(self, *parts: str) -> None:
+        text = "\n".join(part for part in parts if part and not part.lstrip().startswith(self._injected))
+        if text:
+            self._said.append(text)
+
+    def step(self) -> Step:
+        step = Step(system=self._system, compacted=self.compacted)
+        if self._said:
+            step.user = self._said.pop()
+            step.preamble = "\n\n".join(self._said) or None
+            self._said.clear()
+        self._system, self.compacted = None, False
+        self.steps.append(step)
+        return step
+
+    def say(self, text: str, index: int = -1) -> None:
+        step = self.steps[index]
+        if text:
+            step.text = f"{step.text}\n{text}" if step.text else text
+
+    def call(self, call_id: str | None, tool: str | None, arguments: Any, index: int = -1) -> Call:
+        call = Call(tool or "", _arguments(arguments), call_id or "")
+        self.steps[index].calls.append(call)
+        self._unanswered.setdefault(call.id, []).append((index % len(self.steps), call))
+        return call
+
+    def result(self, call_id: str | None, text: str, ok: bool | None = None, tool: str | None = None) -> None:
+        """Answer the nearest step's first unanswered call with that id; with no id, any call of the last step."""
+        waiting = self._unanswered.get(call_id or "")
+        if not waiting and not call_id and self.steps:
+            last = len(self.steps) - 1
+            waiting = [(last, call) for call in self.steps[last].calls if call.result is None]
+        if not waiting:
+            return
+        position = len(waiting) - 1
+        while position and waiting[position - 1][0] == waiting[-1][0]:
+            position -= 1
+        position = next((at for at in range(position, len(waiting)) if waiting[at][1].tool == tool), position)
+        index, call = waiting.pop(position)
+        call.result, call.ok, call.late = text, ok, len(self.steps) - 1 - index
+
+    def finish(self) -> Conversation:
+        count_cache_inside_input(self.steps)
+        return self.conversation
+
+
+def _arguments(value: Any) -> str:
+    if value is None or value == "":
+        return "{}"
+    if not isinstance(value, str):
+        return compact(value)
+    try:
+        return compact(parse(value))
+    except (ValueError, RecursionError):
+        return clean(value)
+
+
+def reply_identity(step: Step) -> int:
+    """Equal for two records of one reply, within this process."""
+    return hash((step.text, *((call.id, call.tool, call.arguments) for call in step.calls)))
+
+
+def response_identity(step: Step) -> int:
+    """Some servers reuse response ids, so the reply itself counts too."""
+    return hash((step.response_id, reply_identity(step)))

@@ -1,0 +1,1 @@
+"""What a router may see before a step."""
