@@ -1,0 +1,32 @@
+"""Array types, and the two column numbers that are not tools."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Scores = NDArray[np.float32]
+
+RESERVED = -1  # the router chose to call no tool
+NOTHING = -2  # no answer, no previous tool, or a name that no catalog holds
+
+
+def pick(matrix: Bools, columns: Ints) -> Bools:
+    """Each row's cell in its own column; False where the column is no tool."""
+    if not matrix.shape[1]:
+        return np.zeros(len(columns), bool)
+    picked: Bools = matrix[np.arange(len(columns)), np.maximum(columns, 0)] & (columns >= 0)
+    return picked
+
+
+def starts_of_runs(values: Ints) -> Bools:
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
+def quantile(values: Floats, share: float) -> float | None:
+    """The sorted value at rank ceil(share × n), leaving out NaN."""
+    known = values[~np.isnan(values)]
+    return float(np.quantile(known, share, method="inverted_cdf")) if len(known) else None

@@ -1,0 +1,64 @@
+"""What the calibrated policies learn from the tuning half: each agent's habits, and a threshold."""
+
+import math
+
+import numpy as np
+
+from jevbench.arrays import Ints, Scores
+from jevbench.measure.policies import Habits
+from jevbench.snapshot.table import Table
+
+MIN_GROUPS = 5
+_ROUNDING = 1e-5  # a live step sums its probabilities in another order
+_SERVER_WEIGHT = 1e-3
+
+
+def server_of(tool: str) -> str:
+    """The MCP server that a tool comes from; empty for the agent's own tools."""
+    parts = tool.split("__")
+    return parts[1] if len(parts) > 2 and parts[0] == "mcp" else ""
+
+
+def learn_habits(table: Table) -> tuple[Habits, Ints]:
+    """One row per fold and agent, and each step's row: a tuning step never sees its own group."""
+    folds = [_habits(table, fold) for fold in range(table.n_folds + 1)]
+    habits = Habits(*(np.concatenate(parts) for parts in zip(*folds, strict=True)))
+    return habits, table.fold * len(table.agents) + table.steps.agent
+
+
+def _habits(table: Table, fold: int) -> tuple[np.ndarray, ...]:
+    shape = n_agents, n_tools = len(table.agents), len(table.tools)
+    training, steps = table.training_steps(fold), table.steps
+    step, tool = (column[training[table.labels[0]]] for column in table.labels)
+
+    def share(cell: Ints, agent: Ints) -> Scores:
+        counts = np.bincount(cell, minlength=n_agents * n_tools).reshape(shape)
+        return (counts / np.maximum(1, np.bincount(agent, minlength=n_agents))[:, None]).astype(np.float32)
+
+    def once_per_group(values: Ints, width: int) -> Ints:
+        return np.unique(steps.group[step] * width + values) % width
+
+    cell = steps.agent[step] * n_tools + tool
+    group_share = share(once_per_group(cell, max(1, n_agents * n_tools)), once_per_group(steps.agent[step], n_agents))
+    # Among tools never called, those of a server in use are likelier to be needed than those of an idle one.
+    servers = np.array([server_of(name) for name in table.tools])
+    for server in set(servers):
+        siblings = servers == server
+        group_share[:, siblings] += _SERVER_WEIGHT * group_share[:, siblings].max(1, keepdims=True)
+
+    known = np.zeros(shape, bool)
+    catalogs, first = np.unique(steps.catalog[training], return_index=True)
+    np.logical_or.at(known, steps.agent[training][first], table.catalogs.offered[catalogs])
+    return share(cell, steps.agent[step]), group_share, np.broadcast_to(known.any(0), shape), known
+
+
+def calibrate(needed: Scores, group: Ints, coverage: float) -> float:
+    """The highest threshold that keeps the promised coverage, or 0, the whole catalog, when none does.
+
+    `needed` holds, for each step, the highest threshold that would have served it, scored by a fit that never saw
+    the step's group. The rank is that of split conformal prediction, and ties with the threshold stay in the menu.
+    """
+    rank = math.floor((1 - coverage) * (len(needed) + 1) + 1e-9)
+    if rank < 1 or len(np.unique(group)) < MIN_GROUPS:
+        return 0.0
+    return max(0.0, float(np.partition(needed, rank - 1)[rank - 1]) * (1 - _ROUNDING))

@@ -1,0 +1,67 @@
+"""When a tool serves a call: the same tool, or one that does the same job."""
+
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from jevbench.arrays import RESERVED, Bools, Ints, Scores, pick
+from jevbench.snapshot.table import Table
+
+LAYERS = {
+    "E1": "a reading tool serves a shell command that only reads",
+    "E2": "reading tools serve each other",
+    "E3": "a writing tool serves a shell command that writes a file",
+}
+RULES = {"strict": (), "equivalence": tuple(LAYERS)}
+
+Offer = TypeVar("Offer", Bools, Scores)
+
+
+class Serving:
+    def __init__(self, table: Table, layers: tuple[str, ...]) -> None:
+        self._table = table
+        calls, catalogs = table.calls, table.catalogs
+        self._catalog = table.steps.catalog[calls.step]
+        is_reader = catalogs.readers[self._catalog, calls.tool]
+        reads = (calls.reads & ("E1" in layers)) | (is_reader & ("E2" in layers))
+        writes = calls.writes & ("E3" in layers)
+        self._stand_ins = [(np.flatnonzero(reads), catalogs.readers), (np.flatnonzero(writes), catalogs.writers)]
+        self._first_calls = (np.cumsum(table.n_calls) - table.n_calls)[table.has_tool]
+
+    @cached_property
+    def matrix(self) -> Bools:
+        """Steps × tools: the tool serves some call of the step."""
+        calls = self._table.calls
+        serves = np.zeros(self._table.offered.shape, bool)
+        serves[calls.step, calls.tool] = True
+        for served, tools in self._stand_ins:
+            serves[calls.step[served]] |= tools[self._catalog[served]]
+        return serves
+
+    def by(self, *columns: Ints) -> Bools:
+        """Steps at which one of these tools serves a call."""
+        served: Bools = np.logical_or.reduce([pick(self.matrix, column) for column in columns])
+        return served
+
+    def top1(self, choice: Ints) -> Bools:
+        return np.where(self._table.has_tool, self.by(choice), choice == RESERVED)
+
+    def some_call(self, menus: Bools) -> Bools:
+        return self._per_step(np.maximum, menus)
+
+    def every_call(self, offer: Offer) -> Offer:
+        """For menus, whether all calls are served; for scores, the highest threshold at which they are."""
+        return self._per_step(np.minimum, offer)
+
+    def _per_step(self, combine: np.ufunc, offer: Offer) -> Offer:
+        calls = self._table.calls
+        best = offer[calls.step, calls.tool]
+        for served, tools in self._stand_ins:
+            for column in np.flatnonzero(tools.any(0)):
+                eligible = served[tools[self._catalog[served], column]]
+                best[eligible] = np.maximum(best[eligible], offer[calls.step[eligible], column])
+        per_step = np.zeros_like(offer, shape=len(self._table))
+        if len(best):
+            per_step[self._table.has_tool] = combine.reduceat(best, self._first_calls)
+        return per_step

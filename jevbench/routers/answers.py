@@ -1,0 +1,134 @@
+"""A router's answers to the steps of a table."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
+from operator import attrgetter
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from jevbench.arrays import NOTHING, RESERVED, Bools, Floats, Ints, Scores, starts_of_runs
+from jevbench.model import NO_TOOL
+
+STATUSES = (
+    *("unasked", "ok", "timeout", "erro_http", "erro_de_rede", "resposta_invalida", "escolha_fora_das_opcoes"),
+    *("refused", "blocked", "too_large"),
+)
+UNASKED, OK = 0, 1
+RANKED = 3
+_STATUS_CODES = {name: code for code, name in enumerate(STATUSES)}
+
+
+class Answer(Struct, gc=False, omit_defaults=True):
+    """A decision server's answer to one step, under the field names of brabo's answer files."""
+
+    status: str
+    escolha: str | None = None
+    confianca: float | None = None
+    probabilidades: dict[str, float] | None = None
+    latenciaMs: float | None = None
+    custoUsd: float | None = None
+    tokensDeEntrada: float | None = None
+    geracao: str | None = None
+    detalhe: str | None = None  # the dated model that answered, or what went wrong
+    id: str | None = None  # of the step; only in brabo's files
+
+
+@dataclass(frozen=True)
+class Answers:
+    router: str
+    variant: str
+    status: Ints
+    choice: Ints
+    confidence: Floats
+    ranking: Ints  # steps × RANKED, best first
+    probabilities: Callable[[], Scores]  # steps × tools: large, so made when needed
+    has_probabilities: bool = True
+    model: str | None = None
+    server: str | None = None
+    latency_ms: Floats | None = None
+    cost: Floats | None = None
+    tokens: Floats | None = None
+    answered_by: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> Bools:
+        answered: Bools = self.status == OK
+        return answered
+
+    def take(self, keep: Bools) -> Self:
+        arrays = {name: value[keep] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **arrays, probabilities=lambda: self.probabilities()[keep])  # type: ignore[arg-type]
+
+
+def from_probabilities(router: str, variant: str, probabilities: Scores) -> Answers:
+    """Ties rank in column order."""
+    n = len(probabilities)
+    ranking, confidence = np.full((n, RANKED), NOTHING), np.zeros(n)
+    for start in range(0, n if probabilities.shape[1] else 0, 2**14):
+        block = np.array(probabilities[start : start + 2**14])
+        rows = np.arange(len(block))
+        confidence[start + rows] = block.max(1)
+        for place in range(RANKED):
+            best = block.argmax(1)
+            ranking[start + rows, place] = np.where(block[rows, best] > 0, best, NOTHING)
+            block[rows, best] = 0
+    return Answers(router, variant, np.full(n, OK), ranking[:, 0], confidence, ranking, lambda: probabilities)
+
+
+def from_records(variant: str, by_row: Mapping[int, Answer], n: int, tools: Sequence[str]) -> Answers:
+    """Ties rank in the order of the stored probabilities; with none, the choice ranks alone."""
+    column: dict[str | None, int] = {name: position for position, name in enumerate(tools)}
+    column[NO_TOOL] = RESERVED
+    rows, records = np.fromiter(by_row, int, len(by_row)), list(by_row.values())
+
+    def numbers(name: str) -> Floats:
+        values = np.full(n, np.nan)
+        values[rows] = np.array(list(map(attrgetter(name), records)), float)
+        return values
+
+    status, choice = np.full(n, UNASKED), np.full(n, NOTHING)
+    status[rows] = [_STATUS_CODES.get(record.status, _STATUS_CODES["resposta_invalida"]) for record in records]
+    choice[rows] = [column.get(record.escolha, NOTHING) for record in records]
+    choice[status != OK] = NOTHING
+
+    stored = [record.probabilidades or {} for record in records]
+    sizes = np.fromiter(map(len, stored), int, len(stored))
+    row = np.repeat(rows, sizes)
+    tool = np.fromiter(map(column.get, chain.from_iterable(stored), repeat(NOTHING)), int, len(row))
+    value = np.fromiter(chain.from_iterable(map(dict.values, stored)), float, len(row))
+    kept = (tool != RESERVED) & (status[row] == OK)
+    row, tool, value = row[kept], tool[kept], value[kept]
+
+    ranking = np.full((n, RANKED), NOTHING)
+    ranking[:, 0] = np.where(choice >= 0, choice, NOTHING)
+    _rank(ranking, row, tool, value.copy())
+    likely = (tool >= 0) & (value > 0)
+    row, tool, value = row[likely], tool[likely], value[likely]
+
+    def probabilities() -> Scores:
+        matrix = np.zeros((n, len(tools)), np.float32)
+        matrix[row, tool] = value
+        return matrix
+
+    models = Counter(record.detalhe for record in records if record.status == "ok" and record.detalhe)
+    return Answers(
+        *("jev", variant, status, choice, numbers("confianca"), ranking, probabilities, bool(len(row))),
+        latency_ms=numbers("latenciaMs"),
+        cost=numbers("custoUsd"),
+        tokens=numbers("tokensDeEntrada"),
+        answered_by=models,
+    )
+
+
+def _rank(ranking: Ints, row: Ints, tool: Ints, value: Floats) -> None:
+    starts = np.flatnonzero(starts_of_runs(row))
+    sizes = np.diff(starts, append=len(row))
+    for place in range(RANKED if len(row) else 0):
+        best = np.flatnonzero((value == np.repeat(np.maximum.reduceat(value, starts), sizes)) & (value > -np.inf))
+        best = best[starts_of_runs(row[best])]
+        ranking[row[best], place] = tool[best]
+        value[best] = -np.inf

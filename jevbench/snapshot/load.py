@@ -1,0 +1,180 @@
+"""Loads a snapshot's table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from jevbench.arrays import NOTHING, Bools, Floats, Ints, starts_of_runs
+from jevbench.model import BYTES_PER_TOKEN
+from jevbench.shell import CLASSES, READ, WRITE
+from jevbench.snapshot.format import SPLIT
+from jevbench.snapshot.split import SALT, split_steps
+from jevbench.snapshot.store import Snapshot, read_parts
+from jevbench.snapshot.table import HALVES, NEW, UNSCORED, Calls, Catalogs, Steps, Table, Usage
+
+_MEASURES = (
+    *("at", "input_tokens", "cache_read", "cache_write", "cache_write_1h", "output_tokens", "cost"),
+    *("system_chars", "history_chars", "reply_chars"),
+)
+_STEP_COLUMNS = (
+    *("id", "copied", "conversation", "catalog", "group", "execution_start", "narrowed", "compacted", "model"),
+    *("n_calls", "previous_tool", "previous_in_conversation", *_MEASURES),
+)
+_CONVERSATION_COLUMNS = (
+    *("id", "agent", "session", "task", "opening", "source", "continues", "project", "outcome", "ending", "subagent"),
+    *("total_output_tokens", "total_cost", "router_cost"),
+)
+
+
+@dataclass
+class View:
+    """A snapshot under one split. Its frames and its table have one row per step, in the same order."""
+
+    snapshot: Snapshot
+    group_by: str | None = None
+    base: "View | None" = None
+    include_narrowed: bool = False
+    salt: str = SALT
+
+    @cached_property
+    def conversations(self) -> pl.DataFrame:
+        return self.snapshot.read("conversations", _CONVERSATION_COLUMNS)
+
+    @cached_property
+    def calls(self) -> pl.DataFrame:
+        return self.snapshot.read("calls", ["row", "tool", "shell_class", "suspicion"]).drop_nulls("row")
+
+    @cached_property
+    def steps(self) -> pl.DataFrame:
+        same_execution = pl.all_horizontal(pl.col(c) == pl.col(c).shift() for c in ("conversation", "execution_start"))
+        steps = (
+            self.snapshot.read("steps", _STEP_COLUMNS)
+            .with_columns(
+                execution=(~same_execution.fill_null(False)).cum_sum().cast(pl.Int64) - 1,
+                after_text=(same_execution & (pl.col("n_calls").shift() == 0)).fill_null(False),
+            )
+            .filter(~pl.col("copied"))
+        )
+        return steps.with_columns(self._split(steps).get_columns())
+
+    def _split(self, steps: pl.DataFrame) -> pl.DataFrame:
+        manifest = self.snapshot.manifest
+        if (self.group_by or manifest.group_by, self.salt) == (manifest.group_by, SALT):
+            split = read_parts([self.snapshot.folder / SPLIT], ["group", "half"])
+        else:
+            eligible = [len(catalog.tools) > 1 for catalog in manifest.catalogs]
+            split = split_steps(steps, self.conversations, eligible, self.group_by or manifest.group_by, self.salt)
+        if self.base is None:
+            return split
+        base = self.base.steps.drop_nulls("half")
+        kept = steps["id"].replace_strict(base["id"], base["half"], default=HALVES[NEW], return_dtype=pl.String)
+        return split.with_columns(half=pl.when(pl.col("half").is_not_null()).then(kept))
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.steps["id"].to_list())}
+
+    def of_conversation(self, column: str) -> pl.Series:
+        return self.conversations[column].gather(self.steps["conversation"])
+
+    def oldest_first(self, rows: Ints) -> Ints:
+        return rows[np.argsort(_floats(self.steps["at"])[rows], kind="stable")]
+
+    @cached_property
+    def table(self) -> Table:
+        steps, calls, manifest = self.steps, self.calls, self.snapshot.manifest
+        tools = sorted({tool.name for tool in manifest.tools}.union(calls["tool"].unique()))
+        agent, model = self.of_conversation("agent"), steps["model"].fill_null("")
+        agents, models = sorted(agent.unique()), sorted(model.unique())
+        half = _codes(steps["half"], HALVES, UNSCORED)
+        if not self.include_narrowed:
+            half[steps["narrowed"].to_numpy()] = UNSCORED
+        clean = np.ones(len(steps), bool)
+        clean[calls.drop_nulls("suspicion")["row"].to_numpy()] = False
+        return Table(
+            tools,
+            agents,
+            models,
+            self._catalogs(tools),
+            Steps(
+                row=np.arange(len(steps)),
+                agent=_codes(agent, agents),
+                conversation=steps["conversation"].to_numpy(),
+                execution=np.cumsum(starts_of_runs(steps["execution"].to_numpy())) - 1,
+                group=_ranks(steps["group"]),
+                half=half,
+                catalog=steps["catalog"].to_numpy(),
+                previous=_codes(steps["previous_tool"], tools),
+                previous_in_conversation=_codes(steps["previous_in_conversation"], tools),
+                after_text=steps["after_text"].to_numpy(),
+                clean=clean,
+            ),
+            Calls(
+                step=calls["row"].to_numpy(),
+                tool=_codes(calls["tool"], tools),
+                reads=calls["shell_class"].eq_missing(CLASSES[READ]).to_numpy(),
+                writes=calls["shell_class"].eq_missing(CLASSES[WRITE]).to_numpy(),
+            ),
+            self._usage(_codes(model, models)),
+        )
+
+    def _catalogs(self, tools: list[str]) -> Catalogs:
+        manifest, toolsets = self.snapshot.manifest, self.snapshot.toolsets
+        column = {name: position for position, name in enumerate(tools)}
+        offered = np.zeros((len(toolsets), len(tools)), bool)
+        tokens = np.zeros(offered.shape)
+        for position, toolset in enumerate(toolsets):
+            columns = [column[tool.name] for tool in toolset]
+            offered[position, columns] = True
+            tokens[position, columns] = [np.nan if t.size is None else t.size / BYTES_PER_TOKEN for t in toolset]
+
+        def having(role: str) -> Bools:
+            rows = {name: np.isin(tools, getattr(family, role)) for name, family in manifest.families.items()}
+            return np.array([rows[catalog.family] for catalog in manifest.catalogs], bool).reshape(offered.shape)
+
+        origins = np.array([catalog.origin for catalog in manifest.catalogs])
+        return Catalogs(
+            toolsets,
+            offered,
+            tokens,
+            having("readers"),
+            having("writers"),
+            origins == "inferred",
+            origins == "declared",
+        )
+
+    def _usage(self, model: Ints) -> Usage:
+        sessions = _ranks(self.conversations["session"])
+        session = sessions[self.steps["conversation"].to_numpy()]
+
+        def session_total(column: str) -> Floats:
+            values = _floats(self.conversations[column])
+            known = np.bincount(sessions, ~np.isnan(values)) > 0
+            return np.where(known, np.bincount(sessions, np.nan_to_num(values)), np.nan)[session]
+
+        return Usage(
+            model=model,
+            **{name: _floats(self.steps[name]) for name in _MEASURES},
+            compacted=self.steps["compacted"].to_numpy(),
+            session=session,
+            session_steps=np.bincount(session)[session].astype(float),
+            session_output=session_total("total_output_tokens"),
+            session_cost=session_total("total_cost"),
+            session_router_cost=session_total("router_cost"),
+        )
+
+
+def _floats(values: pl.Series) -> Floats:
+    return values.cast(pl.Float64).to_numpy()
+
+
+def _codes(values: pl.Series, names: Sequence[str], missing: int = NOTHING) -> Ints:
+    codes = values.cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int64).fill_null(missing)
+    return codes.to_numpy(writable=True)
+
+
+def _ranks(values: pl.Series) -> Ints:
+    return values.rank("dense").cast(pl.Int64).fill_null(0).to_numpy()

@@ -1,0 +1,162 @@
+"""A snapshot as arrays: all that scoring needs, and no log text. Tools are columns, sorted by name."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self, TypeVar
+
+import numpy as np
+
+from jevbench.arrays import Bools, Floats, Ints, starts_of_runs
+from jevbench.model import Toolset
+
+HALVES = ("tuning", "validacao", "novos")
+TUNING, VALIDATION, NEW = range(3)
+UNSCORED = -1
+BOTH = "ambas"
+
+_FEW_STEPS = 2000
+
+
+@dataclass(frozen=True)
+class Catalogs:
+    """Catalogs × tools."""
+
+    toolsets: list[Toolset]
+    offered: Bools
+    tokens: Floats  # of each definition; NaN where the size is unknown
+    readers: Bools
+    writers: Bools
+    inferred: Bools  # one per catalog, as is the next
+    declared: Bools
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One entry per step, conversation by conversation."""
+
+    row: Ints  # in the snapshot
+    agent: Ints
+    conversation: Ints
+    execution: Ints
+    group: Ints
+    half: Ints
+    catalog: Ints
+    previous: Ints
+    previous_in_conversation: Ints
+    after_text: Bools  # the step before, in this execution, called no tool
+    clean: Bools  # no call is suspect
+
+
+@dataclass(frozen=True)
+class Calls:
+    step: Ints
+    tool: Ints
+    reads: Bools  # a shell command that only reads
+    writes: Bools
+
+
+@dataclass(frozen=True)
+class Usage:
+    """One entry per step; NaN where the log is silent."""
+
+    model: Ints
+    at: Floats
+    input_tokens: Floats
+    cache_read: Floats
+    cache_write: Floats
+    cache_write_1h: Floats
+    output_tokens: Floats
+    cost: Floats
+    system_chars: Floats
+    history_chars: Floats
+    reply_chars: Floats
+    compacted: Bools
+    # The totals that the log gives for the step's whole session, and how many steps they cover.
+    session: Ints
+    session_steps: Floats
+    session_output: Floats
+    session_cost: Floats
+    session_router_cost: Floats
+
+
+Columns = TypeVar("Columns", Steps, Calls, Usage)
+
+
+def _take(columns: Columns, rows: Ints) -> Columns:
+    return replace(columns, **{field.name: getattr(columns, field.name)[rows] for field in fields(columns)})
+
+
+@dataclass(frozen=True)
+class Table:
+    tools: list[str]
+    agents: list[str]
+    models: list[str]
+    catalogs: Catalogs
+    steps: Steps
+    calls: Calls
+    usage: Usage
+
+    def __len__(self) -> int:
+        return len(self.steps.row)
+
+    def take(self, keep: Bools) -> Self:
+        rows = np.flatnonzero(keep)
+        calls = _take(self.calls, np.flatnonzero(keep[self.calls.step]))
+        calls = replace(calls, step=(np.cumsum(keep) - 1)[calls.step])
+        return replace(self, steps=_take(self.steps, rows), calls=calls, usage=_take(self.usage, rows))
+
+    def half(self, name: str) -> Bools:
+        selected: Bools = self.steps.half != UNSCORED if name == BOTH else self.steps.half == HALVES.index(name)
+        return selected
+
+    @cached_property
+    def column(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.tools)}
+
+    @cached_property
+    def offered(self) -> Bools:
+        return self.catalogs.offered[self.steps.catalog]
+
+    @cached_property
+    def catalog_size(self) -> Ints:
+        sizes: Ints = self.catalogs.offered.sum(1)[self.steps.catalog]
+        return sizes
+
+    @cached_property
+    def n_calls(self) -> Ints:
+        return np.bincount(self.calls.step, minlength=len(self))
+
+    @cached_property
+    def has_tool(self) -> Bools:
+        return self.n_calls > 0
+
+    @cached_property
+    def labels(self) -> tuple[Ints, Ints]:
+        """The distinct (step, tool) pairs, in call order."""
+        first = np.sort(np.unique(self.calls.step * len(self.tools) + self.calls.tool, return_index=True)[1])
+        return self.calls.step[first], self.calls.tool[first]
+
+    def label_names(self, step: int) -> list[str]:
+        low, high = np.searchsorted(self.labels[0], [step, step + 1])
+        return [self.tools[tool] for tool in self.labels[1][low:high]]
+
+    @cached_property
+    def opens_execution(self) -> Bools:
+        return starts_of_runs(self.steps.execution)
+
+    @cached_property
+    def n_folds(self) -> int:
+        return 8 if self.half("tuning").sum() < _FEW_STEPS else 4
+
+    @cached_property
+    def fold(self) -> Ints:
+        """Tuning groups are dealt into folds. Other steps get `n_folds`: the fit that sees all of tuning."""
+        tuning = self.half("tuning")
+        fold = np.full(len(self), self.n_folds)
+        fold[tuning] = np.unique(self.steps.group[tuning], return_inverse=True)[1] % self.n_folds
+        return fold
+
+    def training_steps(self, fold: int) -> Bools:
+        """What may be learned from, to score the steps of a fold."""
+        selected: Bools = self.half("tuning") & (self.fold != fold)
+        return selected
