@@ -20,7 +20,7 @@ def pick(matrix: Bools, columns: Ints) -> Bools:
     return picked
 
 
-def starts_of_runs(values: Ints) -> Bools:
+def starts_of_runs(values: NDArray[np.integer]) -> Bools:
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]
     return starts

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from jevbench.jsontext import embedded, mapping
@@ -190,7 +191,7 @@ def _wrapped(name: str, arguments: Words, depth: int) -> int:
 
 
 def _inline_shell(arguments: Words, depth: int) -> int:
-    for flag, script in zip(arguments, arguments[1:], strict=False):
+    for flag, script in pairwise(arguments):
         if re.fullmatch("-[a-z]*c", flag):
             return _script(script, depth)
     return RUN

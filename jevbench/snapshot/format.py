@@ -39,6 +39,7 @@ DERIVED: dict[str, dict[str, type[pl.DataType]]] = {
         "n_calls": pl.Int64,
         "previous_tool": pl.String,
         "previous_in_conversation": pl.String,
+        "input_missing": pl.Boolean,
         "system_chars": pl.Int64,
         "history_chars": pl.Int64,
         "reply_chars": pl.Int64,

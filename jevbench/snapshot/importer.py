@@ -42,6 +42,7 @@ class Logs:
     catalogs: Sequence[Path] = ()
     format: str | None = None
     group_by: str = "task"
+    transient: tuple[Path, str] | None = None  # a scratch file among them, and a digest of its content
 
     @cached_property
     def files(self) -> dict[Path, bool]:
@@ -51,12 +52,22 @@ class Logs:
     def location(self) -> str:
         """The same for these sources, however their files change."""
         paths = [Path(source).expanduser().resolve() for source in self.sources]
+        paths = [Path(path.name) if self._is_transient(path) else path for path in paths]
         return _digest((paths, [path.resolve() for path in self.catalogs], self.group_by))
 
     @cached_property
     def fingerprint(self) -> str:
-        stamps = [(path, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in self.files]
+        stamps = list(map(self._stamp, self.files))
         return _digest((__version__, stamps, catalog_digest(self.catalogs), self.format, self.group_by))
+
+    def _is_transient(self, path: Path) -> bool:
+        return self.transient is not None and path == self.transient[0]
+
+    def _stamp(self, path: Path) -> object:
+        if self.transient and self._is_transient(path):
+            return self.transient[1]
+        stat = path.stat()
+        return str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def import_logs(logs: Logs, name: str, folder: Path, watch: Watch = iter) -> Snapshot:

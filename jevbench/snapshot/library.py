@@ -30,9 +30,9 @@ def current_name() -> str:
     return name if named(name) else DEMO
 
 
-def demo_logs(catalogs: list[Path], group_by: str) -> Logs:
+def demo_logs(catalogs: list[Path]) -> Logs:
     log, facts = shipped("snapshots", "demo.jsonl.gz"), shipped("snapshots", "demo.toml")
-    return Logs([str(log)], [facts, *catalogs], group_by=group_by)
+    return Logs([str(log)], [facts, *catalogs])
 
 
 def default_name(source: str) -> str:

@@ -21,11 +21,11 @@ _MEASURES = (
 )
 _STEP_COLUMNS = (
     *("id", "copied", "conversation", "catalog", "group", "execution_start", "narrowed", "compacted", "model"),
-    *("n_calls", "previous_tool", "previous_in_conversation", *_MEASURES),
+    *("n_calls", "previous_tool", "previous_in_conversation", "input_missing", *_MEASURES),
 )
 _CONVERSATION_COLUMNS = (
     *("id", "agent", "session", "task", "opening", "source", "continues", "project", "outcome", "ending", "subagent"),
-    *("total_output_tokens", "total_cost", "router_cost"),
+    *("total_input_tokens", "total_output_tokens", "total_cost", "router_cost"),
 )
 
 
@@ -111,6 +111,7 @@ class View:
                 previous_in_conversation=_codes(steps["previous_in_conversation"], tools),
                 after_text=steps["after_text"].to_numpy(),
                 clean=clean,
+                input_missing=steps["input_missing"].to_numpy(),
             ),
             Calls(
                 step=calls["row"].to_numpy(),
@@ -153,7 +154,8 @@ class View:
         def session_total(column: str) -> Floats:
             values = _floats(self.conversations[column])
             known = np.bincount(sessions, ~np.isnan(values)) > 0
-            return np.where(known, np.bincount(sessions, np.nan_to_num(values)), np.nan)[session]
+            totals: Floats = np.where(known, np.bincount(sessions, np.nan_to_num(values)), np.nan)[session]
+            return totals
 
         return Usage(
             model=model,
@@ -161,6 +163,7 @@ class View:
             compacted=self.steps["compacted"].to_numpy(),
             session=session,
             session_steps=np.bincount(session)[session].astype(float),
+            session_input=session_total("total_input_tokens"),
             session_output=session_total("total_output_tokens"),
             session_cost=session_total("total_cost"),
             session_router_cost=session_total("router_cost"),

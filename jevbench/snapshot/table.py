@@ -45,6 +45,7 @@ class Steps:
     previous_in_conversation: Ints
     after_text: Bools  # the step before, in this execution, called no tool
     clean: Bools  # no call is suspect
+    input_missing: Bools  # no request is recorded before it, or no result for the last call
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Usage:
     # The totals that the log gives for the step's whole session, and how many steps they cover.
     session: Ints
     session_steps: Floats
+    session_input: Floats
     session_output: Floats
     session_cost: Floats
     session_router_cost: Floats
@@ -136,9 +138,13 @@ class Table:
         first = np.sort(np.unique(self.calls.step * len(self.tools) + self.calls.tool, return_index=True)[1])
         return self.calls.step[first], self.calls.tool[first]
 
-    def label_names(self, step: int) -> list[str]:
-        low, high = np.searchsorted(self.labels[0], [step, step + 1])
-        return [self.tools[tool] for tool in self.labels[1][low:high]]
+    @cached_property
+    def label_names(self) -> list[str]:
+        """Each step's labels, joined by +."""
+        names = [""] * len(self)
+        for step, tool in zip(*(column.tolist() for column in self.labels), strict=True):
+            names[step] = f"{names[step]}+{self.tools[tool]}" if names[step] else self.tools[tool]
+        return names
 
     @cached_property
     def opens_execution(self) -> Bools:

@@ -92,22 +92,27 @@ class PartWriter:
         return continues
 
     def _add_steps(self, conversation: Conversation) -> None:
-        shells = self._given.family(conversation.family).shells
+        family = self._given.family(conversation.family)
+        shells, no_task = family.shells, family.wording.no_task
+        heard = unanswered = False
         offered: Toolset | None = ()
         catalog = system = history = number = start = 0
         for step, previous in zip(conversation.steps, previous_tools(conversation.steps), strict=True):
             if step.tools is not offered:
                 offered, catalog = step.tools, self.catalogs.number(conversation, step.tools)
             if step.compacted or step.execution_start != start:
-                history, start = 0, step.execution_start
+                history, start, unanswered = 0, step.execution_start, False
             system = system if step.system is None else len(step.system)
             said = len(step.user or "") + len(step.preamble or "")
             history += said if history else said + len(step.kickoff or step.request or "")
+            heard |= step.user is not None
+            blind = unanswered or not (heard or step.kickoff or step.request not in (None, no_task))
             row = None if step.copied else self.steps
             reply, results = len(step.text), 0
             for call in step.calls:
                 if call.tool in shells:
                     call.shell_class = class_of_call(call.arguments, shells[call.tool])
+                unanswered = call.result is None
                 reply += len(call.tool) + len(call.arguments)
                 results += len(call.result or call.rebuilt or "")
                 self.catalogs.called[catalog][call.tool] = None
@@ -117,7 +122,7 @@ class PartWriter:
                 number += 1
                 self.steps += 1
                 self.with_tool += bool(step.calls)
-            derived = (row, self._conversations, catalog, len(step.calls), *previous, system, history, reply)
+            derived = (row, self._conversations, catalog, len(step.calls), *previous, blind, system, history, reply)
             self._rows["steps"].append(astuple(step)[:-2] + derived)
             history += reply + results
             self._chars += said + reply + results + len(step.system or "") + len(step.kickoff or "")

@@ -9,13 +9,17 @@ from jevbench.jsontext import mapping, mappings
 from jevbench.sources.brabo_data import BraboData, EventRow
 
 
+def _later(first: EventRow, second: EventRow) -> EventRow:
+    return second if second.seq > first.seq else first
+
+
 class Timeline:
     """Finds the event with the highest `seq` at or before an instant, though clocks may disagree with `seq`."""
 
     def __init__(self, events: list[EventRow]) -> None:
         by_time = sorted(events, key=lambda event: event.em)
         self._instants = [event.em for event in by_time]
-        self._latest = list(accumulate(by_time, lambda best, event: event if event.seq > best.seq else best))
+        self._latest = list(accumulate(by_time, _later))
 
     def latest(self, instant: str) -> EventRow | None:
         position = bisect_right(self._instants, instant)

@@ -102,7 +102,7 @@ def _describe(record: Json, file: LogFile) -> Conversation:
 
 
 def _feed_request(transcript: Transcript, request: Json) -> None:
-    history = next((embedded(request[key]) for key in HISTORY_KEYS if request.get(key)), [])
+    history: object = next((embedded(request[key]) for key in HISTORY_KEYS if request.get(key)), [])
     messages = mappings(history)
     transcript.system(text_of(request.get("system") or request.get("instructions")))
     if not any(message.get("role") == "system" for message in messages[:1]):

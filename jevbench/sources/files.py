@@ -168,8 +168,8 @@ class LogFile:
                 self.damage.append((self.sound + len(self.damage) + 1, "the file is cut short here"))
 
     def _open(self, stack: ExitStack) -> IO[bytes]:
-        plain = stack.enter_context(self.path.open("rb", buffering=2**18))
-        file = plain
+        plain = stack.enter_context(io.BufferedReader(io.FileIO(self.path), 2**18))
+        file: io.BufferedReader[Any] = plain
         if plain.peek(2).startswith(b"\x1f\x8b"):
             file = io.BufferedReader(cast(io.RawIOBase, gzip.GzipFile(fileobj=plain)), _SNIFFED_BYTES)
         head = file.peek(_SNIFFED_BYTES)[:_SNIFFED_BYTES]
