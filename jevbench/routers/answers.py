@@ -49,10 +49,20 @@ class Answers:
     has_probabilities: bool = True
     model: str | None = None
     server: str | None = None
+    label: str | None = None  # tells it from other models in the same report
     latency_ms: Floats | None = None
     cost: Floats | None = None
     tokens: Floats | None = None
     answered_by: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.router} ({self.label})" if self.label else self.router
+
+    @property
+    def mean_latency_ms(self) -> float:
+        known = np.zeros(0) if self.latency_ms is None else self.latency_ms[~np.isnan(self.latency_ms)]
+        return float(known.mean()) if len(known) else 0.0
 
     @property
     def ok(self) -> Bools:
@@ -79,7 +89,9 @@ def from_probabilities(router: str, variant: str, probabilities: Scores) -> Answ
     return Answers(router, variant, np.full(n, OK), ranking[:, 0], confidence, ranking, lambda: probabilities)
 
 
-def from_records(variant: str, by_row: Mapping[int, Answer], n: int, tools: Sequence[str]) -> Answers:
+def from_records(
+    variant: str, by_row: Mapping[int, Answer], n: int, tools: Sequence[str], model: str | None = None
+) -> Answers:
     """Ties rank in the order of the stored probabilities; with none, the choice ranks alone."""
     column: dict[str | None, int] = {name: position for position, name in enumerate(tools)}
     column[NO_TOOL] = RESERVED
@@ -117,6 +129,7 @@ def from_records(variant: str, by_row: Mapping[int, Answer], n: int, tools: Sequ
     models = Counter(record.detalhe for record in records if record.status == "ok" and record.detalhe)
     return Answers(
         *("jev", variant, status, choice, numbers("confianca"), ranking, probabilities, bool(len(row))),
+        model=model,
         latency_ms=numbers("latenciaMs"),
         cost=numbers("custoUsd"),
         tokens=numbers("tokensDeEntrada"),

@@ -12,6 +12,7 @@ import numpy as np
 
 from jevbench import __version__
 from jevbench.arrays import Ints, Scores
+from jevbench.model import Toolset
 from jevbench.routers.answers import Answers, from_probabilities
 from jevbench.routers.counting import fit_markov, markov_probabilities, repeat_previous
 from jevbench.routers.features import Reading, ToolIndex, read_state
@@ -36,9 +37,15 @@ def untracked(items: Iterable[T], _total: int) -> Iterable[T]:
 
 
 class BuiltIn:
-    def __init__(self, snapshot: Snapshot, table: Table, track: Track[Reading] = untracked) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        table: Table,
+        track: Track[Reading] = untracked,
+        index_of: Callable[[Toolset], ToolIndex] = ToolIndex,
+    ) -> None:
         self._snapshot, self._table, self._track = snapshot, table, track
-        self._index = lru_cache(maxsize=256)(self._make_index)
+        self._index = lru_cache(maxsize=256)(lambda catalog: index_of(table.catalogs.toolsets[catalog]))
 
     def answers(self, router: str, variant: Variant) -> Answers:
         table = self._table
@@ -95,6 +102,3 @@ class BuiltIn:
 
     def _readings(self, steps: Ints, variant: Variant) -> Iterator[Reading]:
         return (read_state(state) for _, state in self._snapshot.states(self._table.steps.row[steps], variant))
-
-    def _make_index(self, catalog: int) -> ToolIndex:
-        return ToolIndex(sorted(self._table.catalogs.toolsets[catalog], key=lambda tool: tool.name))

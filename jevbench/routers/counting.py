@@ -17,7 +17,7 @@ def repeat_previous(variant: str, previous: Ints, offered: Bools) -> Answers:
     repeats = pick(offered, previous)
     certain = np.zeros(offered.shape, bool)
     certain[repeats, previous[repeats]] = True
-    answers = from_probabilities("previous", variant, certain.view(np.uint8))  # type: ignore[arg-type]
+    answers = from_probabilities("previous", variant, certain.view(np.uint8))
     return replace(
         answers,
         choice=np.where(repeats, previous, RESERVED),
@@ -41,7 +41,7 @@ class Markov(Struct, tag="markov", tag_field="kind"):
             for after in tables:
                 counts.update(after)
             belief = (np.array([counts[tool] for tool in tools]) + belief) / (counts.total() + 1)
-        return np.maximum(belief, 1e-30).astype(np.float32)
+        return np.array(belief.clip(1e-30), np.float32)
 
 
 def fit_markov(table: Table, training: Bools) -> Markov:
@@ -65,4 +65,5 @@ def markov_probabilities(model: Markov, table: Table, rows: Ints) -> Scores:
 
 def normalized(weights: Scores) -> Scores:
     total = weights.sum(1, keepdims=True)
-    return np.divide(weights, total, out=weights, where=total > 0)
+    np.divide(weights, total, out=weights, where=total > 0)
+    return weights

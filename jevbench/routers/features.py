@@ -100,6 +100,7 @@ class ToolIndex:
     """The words of each tool's name and description, weighted by how few of the tools share them."""
 
     def __init__(self, tools: Sequence[Tool]) -> None:
+        tools = sorted(tools, key=lambda tool: tool.name)  # as the columns of a table are
         self.names = [tool.name for tool in tools]
         self._column = {name: position for position, name in enumerate(self.names)}
         self._short = [name.rpartition("__")[2] for name in self.names]

@@ -57,4 +57,5 @@ class Local(Struct, dict=True, tag="local", tag_field="kind"):
         if self.tools:
             logits += (np.array(values, np.float32) @ self._matrix[rows])[columns]
         odds: Scores = np.exp(np.maximum(logits - logits.max(), -60))
-        return odds / odds.sum()
+        odds /= odds.sum()
+        return odds

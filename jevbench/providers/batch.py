@@ -1,0 +1,54 @@
+"""Runs many paid jobs at once. When one must stop the run, those in flight still finish and are recorded."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TypeVar
+
+from jevbench.errors import JevbenchError, Stopped
+from jevbench.providers.client import Client
+from jevbench.providers.faults import Fault
+
+T = TypeVar("T")
+_OUTAGE_AFTER = 8
+
+
+def run_jobs(
+    jobs: Iterable[T], work: Callable[[T], Awaitable[Fault | None]], clients: Sequence[Client], concurrency: int
+) -> tuple[JevbenchError | None, list[tuple[T, Fault]]]:
+    """`work` returns the fault that outlasted its retries, if one did. Returns why the run stopped, and those jobs."""
+    pending = iter(jobs)
+    unanswered: list[tuple[T, Fault]] = []
+    stops: list[JevbenchError] = []
+    in_a_row = 0
+
+    async def worker() -> None:
+        nonlocal in_a_row
+        try:
+            while not stops and (job := next(pending, None)) is not None:
+                fault = await work(job)
+                in_a_row = in_a_row + 1 if fault else 0
+                if fault:
+                    unanswered.append((job, fault))
+                    if in_a_row >= _OUTAGE_AFTER:
+                        raise outage(fault)
+        except JevbenchError as error:
+            stops.append(error)
+            for client in clients:
+                client.halted = stops[0]
+
+    async def run() -> None:
+        try:
+            await asyncio.gather(*(worker() for _ in range(concurrency)))
+        finally:
+            for client in clients:
+                await client.close()
+
+    try:
+        asyncio.run(run())
+    except KeyboardInterrupt:
+        stops.append(Stopped("Interrupted. Every answer so far is saved; run the same command to go on."))
+    return next(iter(stops), None), unanswered
+
+
+def outage(fault: Fault) -> Stopped:
+    return Stopped(f"The server is not answering ({fault.message}). Run the same command later to go on.")
