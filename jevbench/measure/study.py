@@ -1,0 +1,146 @@
+"""Routers and policies scored on one table, each computed once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jevbench.arrays import Bools, Floats, Ints
+from jevbench.measure.calibration import calibrate, learn_habits
+from jevbench.measure.equivalence import RULES, Serving
+from jevbench.measure.intervals import Rate, rate
+from jevbench.measure.policies import CALIBRATED, POLICIES, Batch, Habits, menus, policy_scores
+from jevbench.routers.answers import OK, UNASKED, Answers
+from jevbench.snapshot.table import BOTH, Table
+
+MOST_GAPS = 0.05
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """What an exported router learned elsewhere, to be scored here unchanged."""
+
+    policy: str
+    threshold: float
+    habits: Habits  # one row per agent of this table
+
+
+@dataclass(frozen=True)
+class Gaps:
+    failed: int
+    unasked: int
+    steps: int
+
+    @property
+    def conclusive(self) -> bool:
+        return self.failed + self.unasked <= MOST_GAPS * self.steps
+
+
+def gaps(answers: Answers, among: Bools) -> Gaps:
+    status = answers.status[among]
+    unasked = int((status == UNASKED).sum())
+    return Gaps(int((status != OK).sum()) - unasked, unasked, len(status))
+
+
+class Menus:
+    """The menu at every step, stored once for each distinct menu."""
+
+    def __init__(self, study: "Study", matrix: Bools, threshold: float = 0.0) -> None:
+        table = self._table = study.table
+        self.threshold = threshold
+        self.identity = _row_hashes(matrix)
+        _, first, self._index = np.unique(
+            self.identity + table.steps.catalog.astype(np.uint64), return_index=True, return_inverse=True
+        )
+        self._distinct, self._catalog = matrix[first], table.steps.catalog[first]
+        self.size: Ints = self._distinct.sum(1)[self._index]
+        self.restricted: Bools = self.size < table.catalog_size
+        self.covered = {rule: serving.some_call(matrix) for rule, serving in study.serving.items()}
+        self.fully_covered = {rule: serving.every_call(matrix) for rule, serving in study.serving.items()}
+
+    @property
+    def matrix(self) -> Bools:
+        return self._distinct[self._index]
+
+    def tokens(self, by_catalog: Floats) -> Floats:
+        """Definition tokens at each step, given those of each catalog's tools."""
+        distinct: Floats = np.einsum(
+            "mt,mt->m", by_catalog.astype(np.float32)[self._catalog], self._distinct, dtype=float
+        )
+        return distinct[self._index]
+
+    def names(self, step: int) -> tuple[str, ...]:
+        return tuple(self._table.tools[column] for column in self._distinct[self._index[step]].nonzero()[0].tolist())
+
+
+def _row_hashes(matrix: Bools) -> np.ndarray:
+    packed = np.packbits(matrix, axis=1)
+    salts = np.random.default_rng(0).integers(2**64, size=(packed.shape[1], 256), dtype=np.uint64)
+    hashes = np.zeros(len(matrix), np.uint64)
+    for column, salt in zip(packed.T, salts, strict=True):
+        hashes ^= salt[column]
+    return hashes
+
+
+class Study:
+    def __init__(self, table: Table, coverage: float = 0.95, frozen: Frozen | None = None) -> None:
+        self.table, self.coverage, self.frozen = table, coverage, frozen
+        self.serving = {rule: Serving(table, layers) for rule, layers in RULES.items()}
+        self._menus: dict[tuple[int, str], tuple[Answers | None, Menus]] = {}
+
+    def rate(self, hit: Bools, among: Bools) -> Rate:
+        return rate(hit, among, self.table.steps.group)
+
+    def with_tool(self, half: str) -> Bools:
+        return self.table.half(half) & self.table.has_tool
+
+    def top1(self, answers: Answers, rule: str = "equivalence") -> Bools:
+        return self.serving[rule].top1(answers.choice) & answers.ok
+
+    def top(self, answers: Answers, places: int, rule: str = "equivalence") -> Bools:
+        return self.top1(answers, rule) if places == 1 else self.serving[rule].by(*answers.ranking.T[:places])
+
+    def best_variant(self, variants: list[Answers]) -> Answers:
+        """By top-1 on tuning alone, among those answered well enough there."""
+        tuning = self.with_tool("tuning")
+
+        def merit(answers: Answers) -> tuple[bool, float]:
+            answered = tuning & answers.ok
+            hits = self.top1(answers)[answered]
+            return gaps(answers, tuning).conclusive, float(hits.mean()) if len(hits) else -1.0
+
+        return max(variants, key=merit)
+
+    def policies(self, answers: Answers) -> list[str]:
+        if self.frozen:
+            return ["P0", self.frozen.policy]
+        return [policy for policy in POLICIES if answers.has_probabilities or policy not in ("P5", "P6")]
+
+    @cached_property
+    def habits(self) -> tuple[Habits, Ints]:
+        return (self.frozen.habits, self.table.steps.agent) if self.frozen else learn_habits(self.table)
+
+    def matrix(self, answers: Answers, policy: str) -> tuple[Bools, float]:
+        """A policy's menus, and its threshold."""
+        table, steps = self.table, self.table.steps
+        batch = Batch(
+            *(table.offered, answers.ok, answers.choice, answers.ranking, steps.previous, answers.probabilities),
+            *(steps.after_text, table.opens_execution, *self.habits, table.catalogs.declared[steps.catalog]),
+        )
+        threshold = self.frozen.threshold if self.frozen else 0.0
+        if policy in CALIBRATED and not self.frozen:
+            tuning = self.with_tool("tuning") & (answers.ok | (policy == "P7"))
+            needed = self.serving["equivalence"].every_call(policy_scores(policy, batch))
+            threshold = calibrate(needed[tuning], steps.group[tuning], self.coverage)
+        matrix = menus(policy, batch, threshold)
+        return np.where(table.half(BOTH)[:, None], matrix, table.offered), threshold
+
+    def menus(self, answers: Answers, policy: str) -> Menus:
+        key = (0 if policy in ("P0", "P7") else id(answers), policy)
+        if key not in self._menus:
+            self._menus[key] = answers, Menus(self, *self.matrix(answers, policy))  # holding `answers` keeps its id
+        return self._menus[key][1]
+
+    @cached_property
+    def whole(self) -> Menus:
+        return Menus(self, self.table.offered)
