@@ -1,0 +1,3 @@
+def mean(values):
+    """The arithmetic mean of any iterable of numbers. Raises ValueError when it is empty."""
+    raise NotImplementedError

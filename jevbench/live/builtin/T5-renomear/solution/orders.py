@@ -1,0 +1,2 @@
+def order_total(items):
+    return sum(price * quantity for price, quantity in items)

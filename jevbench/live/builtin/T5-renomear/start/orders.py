@@ -1,0 +1,2 @@
+def calc(items):
+    return sum(price * quantity for price, quantity in items)

@@ -1,0 +1,5 @@
+from orders import calc
+
+
+def receipt(items):
+    return f"Total: {calc(items)}"

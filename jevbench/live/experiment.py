@@ -1,0 +1,190 @@
+"""The A/B test: a coding agent does each task with the router on and off."""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+
+from jevbench.errors import JevbenchError, Stopped
+from jevbench.jsontext import Json, encode
+from jevbench.live.loop import Chat, Tooling, Trace, run_loop
+from jevbench.live.runs import OFF, ON, Run, RunLog, run_name
+from jevbench.live.tasks import Task
+from jevbench.live.workspace import DEFINITIONS, Workspace
+from jevbench.masking import mask
+from jevbench.model import BYTES_PER_TOKEN, Step
+from jevbench.providers.client import AtCeiling, Budget, Client, Refused
+from jevbench.providers.faults import Fault
+from jevbench.routers.answers import Answer
+from jevbench.runtime.decision import Decision
+from jevbench.runtime.file import RouterFile
+from jevbench.runtime.remote import ask_once
+from jevbench.runtime.router import Router
+from jevbench.sources.usage import record_usage
+
+AGENT = "dev"
+SYSTEM = (
+    "You are a developer working on a small Python project. Act only through the tools. Read what you need, make the "
+    "change with write_file, and run the tests with terminal: python3 -m unittest. Call report_done once they pass. "
+    "If you cannot finish, call report_blocked and say why."
+)
+_TOKENS_ADDED, _TOKENS_WRITTEN = 400, 150
+_ACCOUNT_CODES = (401, 402, 403, 407, 429)
+
+
+@dataclass(frozen=True)
+class Slot:
+    model: str
+    task: Task
+    arm: str
+    round: int
+
+
+@dataclass(frozen=True)
+class Protocol:
+    models: Sequence[str]
+    tasks: Sequence[Task]
+    rounds: int
+    iterations: int
+    max_tokens: int
+    reserve_usd: float
+    router: RouterFile
+    setup: str
+    prompt_cache: bool = False
+    provider: str | None = None
+
+    def slots(self) -> Iterator[Slot]:
+        for round_ in range(self.rounds):
+            for model in self.models:
+                for position, task in enumerate(self.tasks):
+                    arms = (ON, OFF) if (position + round_) % 2 == 0 else (OFF, ON)
+                    yield from (Slot(model, task, arm, round_) for arm in arms)
+
+    def name(self, slot: Slot) -> str:
+        return run_name(self.setup, slot.model, slot.task.name, slot.arm, slot.round)
+
+
+def estimated_tokens(task: Task, steps: int) -> tuple[float, float]:
+    """Input and output of one run with the whole catalog and no cache."""
+    opening = (len(encode(DEFINITIONS)) + len(SYSTEM) + len(task.settings.prompt)) / BYTES_PER_TOKEN
+    return steps * opening + _TOKENS_ADDED * steps * (steps - 1) / 2, steps * _TOKENS_WRITTEN
+
+
+class Experiment:
+    def __init__(self, protocol: Protocol, chats: dict[str, Client], decider: Client | None, log: RunLog) -> None:
+        self.protocol, self.chats, self.decider, self.log = protocol, chats, decider, log
+
+    async def do(self, slot: Slot) -> None:
+        account, name = self.chats[slot.model].account, self.protocol.name(slot)
+        with account.ledger.claim(name) as mine:
+            if not mine or name in self.log.refresh().runs:
+                return
+            if account.spent > account.ceiling - self.protocol.reserve_usd:
+                raise AtCeiling(
+                    f"Stopped before a new run: US$ {account.spent:.4f} of {account.ceiling:g} is spent, within "
+                    "--reserva-usd of the ceiling. Run the same command with a higher --teto-usd to go on."
+                )
+            with tempfile.TemporaryDirectory(prefix="jevbench-task-", ignore_cleanup_errors=True) as folder:
+                try:
+                    self.log.append(*await self._run(slot, Path(folder)))
+                except Refused as error:
+                    raise Stopped(f"{error} No run was recorded; the same command repeats it.") from None
+
+    async def _run(self, slot: Slot, root: Path) -> tuple[Run, Json]:
+        protocol = self.protocol
+        slot.task.lay_out(root)
+        # A cache matches from the first byte, and tools come first: with its own mark on every tool, an arm can
+        # warm its own cache and never the other's.
+        mark = "[A] " if slot.arm == ON else "[B] "
+        tools = [
+            tool | {"function": tool["function"] | {"description": mark + tool["function"]["description"]}}
+            for tool in DEFINITIONS
+        ]
+        opening = [
+            {"role": "system", "content": mark + SYSTEM},
+            {"role": "user", "content": mask(slot.task.settings.prompt)},
+        ]
+        chat = Chat(self.chats[slot.model], protocol.max_tokens, Budget(tag="chat"), self._extra(slot))
+        routing = _Routing(protocol.router, self.decider, tools)
+        tooling, started = Tooling(tools, Workspace(root).run), time.monotonic()
+        trace = await run_loop(chat, opening, tooling, protocol.iterations, routing.route if slot.arm == ON else None)
+        seconds = time.monotonic() - started
+        if trace.fault and not is_outcome(trace.fault):
+            raise Stopped(
+                f"The chat server failed ({trace.fault.message}). No run was recorded; run again to repeat it."
+            )
+        solved = await slot.task.is_solved(root)
+        run = Run(1, protocol.setup, slot.model, slot.task.name, slot.arm, slot.round, solved, trace.outcome, seconds)
+        run.chat_usd, run.router_usd = chat.budget.spent, routing.budget.spent
+        _count(run, trace)
+        return run, _as_chat_log(run, opening, tools, trace)
+
+    def _extra(self, slot: Slot) -> Json:
+        extra: Json = {"cache_control": {"type": "ephemeral"}} if self.protocol.prompt_cache else {}
+        if self.chats[slot.model].endpoint.is_openrouter:
+            extra["session_id"] = f"jevbench-{self.protocol.setup}-{slot.arm}"  # keeps an arm on one provider
+        if self.protocol.provider:
+            extra["provider"] = {"only": [self.protocol.provider], "allow_fallbacks": False, "require_parameters": True}
+        return extra
+
+
+def is_outcome(fault: Fault) -> bool:
+    """What a provider does is part of the result. Our account or our network is not."""
+    return fault.inside_200 or (fault.code is not None and fault.code not in _ACCOUNT_CODES)
+
+
+class _Routing:
+    """The real run-time router, paying through the experiment's ledger."""
+
+    def __init__(self, file: RouterFile, decider: Client | None, tools: list[Json]) -> None:
+        self.budget = Budget(tag="router")
+        self._decider, self._tools = decider, tools
+        self._router = Router(file, model=decider.model if decider else None, submit=self._submit)
+        self._stop: JevbenchError | None = None
+
+    def _submit(self, body: bytes, options: Collection[str]) -> "Future[Answer]":
+        return asyncio.run_coroutine_threadsafe(self._ask(body, options), asyncio.get_running_loop())
+
+    async def _ask(self, body: bytes, options: Collection[str]) -> Answer:
+        assert self._decider
+        try:
+            return await ask_once(self._decider, body, options, self.budget)
+        except AtCeiling as stop:  # our own ceiling is no fallback of the router's
+            self._stop = stop
+            raise
+
+    async def route(self, messages: list[Json]) -> Decision:
+        _, decision = await self._router.aroute(AGENT, messages, self._tools)
+        if self._stop:
+            raise self._stop
+        return decision
+
+
+def _count(run: Run, trace: Trace) -> None:
+    for turn in trace.turns:
+        run.steps += 1
+        run.recovered += turn.completions[-1].recovered
+        for completion in turn.completions:
+            record_usage(usage := Step(), completion.usage)
+            run.prompt_tokens += usage.input_tokens or 0
+            run.cached_tokens += usage.cache_read or 0
+            run.simulated |= completion.simulated
+        if decision := turn.decision:
+            run.applied += decision.applied
+            run.fallbacks += decision.fallback is not None
+            run.unrestricted += not decision.applied and decision.fallback is None
+            run.repeats += decision.repeated
+            run.outside_menu += len(decision.calls_outside_menu)
+
+
+def _as_chat_log(run: Run, opening: list[Json], tools: list[Json], trace: Trace) -> Json:
+    messages = list(opening)
+    for turn in trace.turns:
+        if not (reply := turn.completions[-1]).fault:
+            routed = {"narrowed": turn.decision.applied, "router": turn.decision.as_dict()} if turn.decision else {}
+            messages += [reply.message | {"usage": reply.usage, "timestamp": turn.at} | routed, *turn.results]
+    described = {"id": run.name, "task_id": run.task, "agent": AGENT, "project": run.arm, "model": run.model}
+    return described | {"outcome": run.outcome, "synthetic": run.simulated, "tools": tools, "messages": messages}

@@ -1,0 +1,115 @@
+"""The shadow test: from recorded histories, does the chat model choose the same with a menu as with every tool?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jevbench.arrays import Bools, Ints
+from jevbench.errors import JevbenchError
+from jevbench.family import Family
+from jevbench.jsontext import Json, compact
+from jevbench.masking import mask
+from jevbench.measure.equivalence import RULES, Serving
+from jevbench.measure.study import Menus
+from jevbench.providers.chat import Completion, chat_body
+from jevbench.shell import CLASSES, READ, WRITE, class_of_call
+from jevbench.snapshot.store import Snapshot
+from jevbench.snapshot.table import BOTH, Calls, Table
+from jevbench.sources.messages import history_before
+from jevbench.sources.tools import openai_definition
+
+STEPS = 390
+FEWEST_EXECUTIONS = 40
+WHOLE, AGAIN, MENU = "whole", "again", "menu"
+
+Made = list[tuple[str, str | None]]  # a reply's calls: tool and shell class
+
+
+@dataclass(frozen=True)
+class Question:
+    position: int  # in the table
+    arm: str
+    body: bytes
+    tools: list[str]
+    family: Family
+
+    @property
+    def repeat(self) -> int:
+        return int(self.arm == AGAIN)
+
+
+def require_schemas(table: Table) -> Bools:
+    """The steps whose every tool has a schema. Without one, the model would be asked a different question."""
+    described = [all(tool.parameters for tool in tools) for tools in table.catalogs.toolsets]
+    usable: Bools = np.array(described)[table.steps.catalog]
+    if not usable.any():
+        raise JevbenchError(
+            "The shadow test needs a log with the messages and every tool's schema, and this one lacks schemas. "
+            "Give them with --catalog, or use a request log."
+        )
+    return usable
+
+
+def sample(table: Table, menus: Menus, steps: int) -> Ints:
+    """Narrowed steps, dealt evenly over groups, then executions. From validation alone when it has enough."""
+    narrowed = menus.restricted & require_schemas(table)
+    pool = np.flatnonzero(narrowed & table.half("validacao"))
+    if len(pool) < steps or len(np.unique(table.steps.execution[pool])) < FEWEST_EXECUTIONS:
+        pool = np.flatnonzero(narrowed & table.half(BOTH))
+    if not len(pool):
+        raise JevbenchError("That policy narrows no step here, so there is nothing to test. Try another --policy.")
+    pool = np.random.default_rng(0).permutation(pool)
+    for unit in (table.steps.execution, table.steps.group):
+        by_unit = np.argsort(unit[pool], kind="stable")
+        turn = np.empty(len(pool), int)
+        turn[by_unit] = np.arange(len(pool)) - np.searchsorted(unit[pool][by_unit], unit[pool][by_unit])
+        pool = pool[np.argsort(turn, kind="stable")]
+    return np.sort(pool[:steps])
+
+
+def questions(
+    snapshot: Snapshot, table: Table, menus: Menus, steps: Ints, model: str, max_tokens: int
+) -> Iterator[Question]:
+    for position, place in zip(steps.tolist(), snapshot.steps(table.steps.row[steps]), strict=True):
+        messages = _masked(history_before(place.conversation.steps, place.index))
+        whole, kept = place.step.tools or (), menus.names(position)
+        for arm in (WHOLE, AGAIN, MENU):
+            tools = _masked([openai_definition(tool) for tool in whole if arm != MENU or tool.name in kept])
+            body = chat_body(model, messages, tools, max_tokens, {})
+            yield Question(position, arm, body, [tool.name for tool in whole], snapshot.family(place.conversation))
+
+
+def _masked(items: list[Json]) -> list[Json]:
+    def walk(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: walk(item) for key, item in value.items()}
+        return list(map(walk, value)) if isinstance(value, list) else mask(value) if isinstance(value, str) else value
+
+    return [{key: walk(value) for key, value in item.items()} for item in items]
+
+
+def calls_made(reply: Completion, family: Family) -> Made:
+    return [
+        (tool, class_of_call(compact(arguments), family.shells[tool]) if tool in family.shells else None)
+        for _, tool, arguments in reply.calls
+    ]
+
+
+def agreement(table: Table, first: dict[int, Made], second: dict[int, Made]) -> tuple[Bools, Bools]:
+    """Where a tool of the second reply serves a call of the first, or neither calls any; and where both exist."""
+    both = np.zeros(len(table), bool)
+    both[list(first.keys() & second.keys())] = True
+    made = [
+        (step, table.column[tool], kind) for step in sorted(first) for tool, kind in first[step] if tool in table.column
+    ]
+    step, tool = (np.array([call[field] for call in made], int) for field in (0, 1))
+    reads, writes = (np.array([call[2] == CLASSES[kind] for call in made], bool) for kind in (READ, WRITE))
+    used = np.zeros(table.offered.shape, bool)
+    for position, calls in second.items():
+        used[position, [table.column[name] for name, _ in calls if name in table.column]] = True
+    agrees = Serving(replace(table, calls=Calls(step, tool, reads, writes)), RULES["equivalence"]).some_call(used)
+    agrees[[position for position in np.flatnonzero(both).tolist() if not first[position] and not second[position]]] = (
+        True
+    )
+    return agrees, both

@@ -1,0 +1,111 @@
+"""Between a study and a router file: freezing what was measured, and scoring a frozen router on other logs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jevbench.errors import UsageError
+from jevbench.family import Family
+from jevbench.measure.study import Frozen, Study
+from jevbench.prices import Price
+from jevbench.routers.answers import Answers, from_probabilities
+from jevbench.routers.builtin import BuiltIn
+from jevbench.routers.counting import Markov, fit_markov, markov_probabilities
+from jevbench.routers.local import Local
+from jevbench.runtime.chooser import as_measured
+from jevbench.runtime.file import FORMAT, AgentHabits, RouterFile, group_digest
+from jevbench.snapshot.load import View
+from jevbench.snapshot.table import TUNING, UNSCORED, VALIDATION, Table
+from jevbench.state.variants import VARIANTS
+
+_REBUILT_FROM_BRABO = ("produto", "conversa")
+
+
+def _digests(view: View, table: Table) -> list[str]:
+    groups = view.steps["group"].gather(table.steps.row).fill_null("")
+    return groups.replace_strict({group: group_digest(group) for group in groups.unique()}).to_list()
+
+
+def freeze(
+    view: View, study: Study, built_in: BuiltIn, answers: Answers, policy: str, price: Price | None
+) -> RouterFile:
+    table, variant, manifest = study.table, VARIANTS[answers.variant], view.snapshot.manifest
+    family = manifest.families[manifest.catalogs[np.bincount(table.steps.catalog).argmax()].family]
+    router = "previous" if policy in ("P0", "P7") else answers.router  # these two ask nobody
+    rebuildable = variant.name in _REBUILT_FROM_BRABO or not (variant.actions or family.kickoffs)
+    if router in ("jev", "local") and not rebuildable:
+        raise UsageError(
+            f"The variant {variant.name} uses facts that an agent's raw messages do not hold, so it cannot be "
+            "exported. Measure and export --variante produto instead."
+        )
+    file = RouterFile(FORMAT, "previous", policy, variant.name, _run_time_facts(family))
+    file.router, file.threshold, file.habits = router, study.menus(answers, policy).threshold, _habits(study)
+    file.tuning_groups = sorted(set(np.array(_digests(view, table))[table.half("tuning")].tolist()))
+    if router == "jev":
+        file.model, file.endpoint, file.price = answers.model, answers.server, price
+    elif router == "markov":
+        file.learned = fit_markov(table, table.half("tuning"))
+    elif router == "local":
+        file.learned = built_in.local(variant)[0]
+        texts = {(tool.name, tool.description) for tool in manifest.tools}
+        names = [name for name, _ in texts]
+        file.descriptions = dict(sorted((name, text) for name, text in texts if names.count(name) == 1))
+    return file
+
+
+def _run_time_facts(family: Family) -> Family:
+    kept = ("shells", "readers", "writers", "test_commands", "injected", "declared_catalogs")
+    return Family(family.wording, **{name: getattr(family, name) for name in kept})
+
+
+def _habits(study: Study) -> dict[str, AgentHabits]:
+    table, (habits, _) = study.table, study.habits
+
+    def by_name(values: np.ndarray) -> dict[str, float]:
+        return {table.tools[column]: float(values[column]) for column in np.flatnonzero(values)}
+
+    rows = enumerate(table.agents, table.n_folds * len(table.agents))
+    return {
+        agent: AgentHabits(by_name(habits.step_share[row]), by_name(habits.group_share[row]), list(known))
+        for row, agent in rows
+        if (known := by_name(habits.known_to_agent[row]))
+    }
+
+
+def allowlists(study: Study, answers: Answers) -> dict[str, list[str]]:
+    """P7's tools for each agent, as they stand outside the tuning half."""
+    table, (habits, _) = study.table, study.habits
+    threshold, lists = study.menus(answers, "P7").threshold, {}
+    for number in np.unique(table.steps.agent).tolist():
+        row = table.n_folds * len(table.agents) + number
+        kept = (habits.group_share[row] >= threshold) | ~habits.known_to_agent[row]
+        catalogs = np.unique(table.steps.catalog[table.steps.agent == number]).tolist()
+        offered = dict.fromkeys(tool.name for catalog in catalogs for tool in table.catalogs.toolsets[catalog])
+        lists[table.agents[number]] = [name for name in offered if kept[table.column[name]]] or list(offered)
+    return lists
+
+
+def unseen_as_validation(file: RouterFile, view: View, table: Table) -> Table:
+    """Every group is new to a frozen router, except those that it learned from."""
+    learned_from = np.isin(_digests(view, table), file.tuning_groups)
+    half = np.where(table.steps.half == UNSCORED, UNSCORED, np.where(learned_from, TUNING, VALIDATION))
+    return replace(table, steps=replace(table.steps, half=half))
+
+
+def frozen_policy(file: RouterFile, table: Table) -> Frozen:
+    return Frozen(file.policy, file.threshold, file.habits_for(table.agents, table.tools))
+
+
+def frozen_answers(file: RouterFile, view: View, table: Table) -> Answers:
+    """For the free routers; a decision server's answers come from the ledger."""
+    built_in, variant = (
+        BuiltIn(view.snapshot, table, index_of=lambda tools: as_measured(file, tools)),
+        VARIANTS[file.variant],
+    )
+    if isinstance(file.learned, Local):
+        probabilities = built_in.predict([file.learned] * (table.n_folds + 1), variant, {})
+    elif isinstance(file.learned, Markov):
+        probabilities = markov_probabilities(file.learned, table, np.arange(len(table)))
+    else:
+        return built_in.answers("previous", variant)
+    return from_probabilities(file.router, file.variant, probabilities)

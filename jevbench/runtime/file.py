@@ -1,0 +1,84 @@
+"""An exported router: one JSON file with everything that was measured, and no code."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from jevbench.errors import JevbenchError
+from jevbench.family import Family, load_family
+from jevbench.jsontext import mapping, parse
+from jevbench.measure.policies import POLICIES, Habits
+from jevbench.prices import Price
+from jevbench.routers.counting import Markov
+from jevbench.routers.local import Local
+from jevbench.sources.files import read_text
+from jevbench.state.variants import VARIANTS
+
+FORMAT = 1
+
+
+class AgentHabits(Struct):
+    step_share: dict[str, float] = {}
+    group_share: dict[str, float] = {}
+    known: list[str] = []
+
+
+class RouterFile(Struct):
+    format: int
+    router: str
+    policy: str
+    variant: str
+    family: Family
+    threshold: float = 0.0
+    model: str | None = None
+    endpoint: str | None = None
+    price: Price | None = None
+    habits: dict[str, AgentHabits] = {}
+    descriptions: dict[str, str | None] = {}  # as the local router read them when it was measured
+    tuning_groups: list[str] = []  # digests, so that a later report can keep them out of its scores
+    learned: Local | Markov | None = None
+
+    def __post_init__(self) -> None:
+        kinds: dict[str, type] = {"local": Local, "markov": Markov, "jev": type(None), "previous": type(None)}
+        needs = kinds.get(self.router)
+        if (
+            not needs
+            or not isinstance(self.learned, needs)
+            or self.policy not in POLICIES
+            or self.variant not in VARIANTS
+        ):
+            raise ValueError("it names an unknown router, policy or variant")
+
+    def habits_for(self, agents: Sequence[str], tools: Sequence[str]) -> Habits:
+        rows = [self.habits.get(agent, AgentHabits()) for agent in agents]
+        shape = len(agents), len(tools)
+        known = {tool for habits in self.habits.values() for tool in habits.known}
+        return Habits(
+            np.array([[row.step_share.get(tool, 0) for tool in tools] for row in rows], np.float32).reshape(shape),
+            np.array([[row.group_share.get(tool, 0) for tool in tools] for row in rows], np.float32).reshape(shape),
+            np.broadcast_to(np.array([tool in known for tool in tools], bool), shape),
+            np.array([np.isin(tools, row.known) for row in rows], bool).reshape(shape),
+        )
+
+
+def brabo_rule() -> RouterFile:
+    family = msgspec.structs.replace(load_family("generic"), declared_catalogs=True)
+    return RouterFile(FORMAT, "jev", "P3", "produto", family)
+
+
+def group_digest(group: str) -> str:
+    return hashlib.sha1(group.encode()).hexdigest()[:12]
+
+
+def read_router_file(path: Path) -> RouterFile:
+    try:
+        stored = mapping(parse(read_text(path)))
+        if isinstance(stored.get("format"), int) and stored["format"] > FORMAT:
+            raise JevbenchError(f"{path} has format {stored['format']}, and this jevbench reads {FORMAT}. Upgrade it.")
+        return msgspec.convert(stored, RouterFile)
+    except (OSError, ValueError, RecursionError) as error:
+        raise JevbenchError(f"{path} is not a router file ({error}). Make one with `jevbench export`.") from None
