@@ -1,0 +1,106 @@
+"""Reports go to stdout or a file; progress and notices go to stderr."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from jevbench.cli.options import Output
+from jevbench.errors import UsageError
+from jevbench.report import render
+from jevbench.report.document import Document
+from jevbench.report.text import printable
+from jevbench.storage import refuse_inside_git, write_private
+
+T = TypeVar("T")
+_QUIET_SECONDS = 0.5
+_SUFFIXES = (".md", ".html", ".json")
+
+
+def notice(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def suggest(command: str) -> None:
+    notice(f"Next: {command}")
+
+
+def write_out(text: str) -> None:
+    """Always UTF-8, whatever the locale says a pipe takes."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode(errors="replace"))
+    sys.stdout.buffer.flush()
+
+
+def check_output(output: Output, holds_log_text: bool = False) -> None:
+    """Before the work, so that a slip costs no time or money."""
+    if output.output:
+        if output.output.suffix.lower() not in _SUFFIXES or output.output.is_dir():
+            raise UsageError(f"--output takes a file ending in {', '.join(_SUFFIXES)}, not {output.output.name!r}.")
+        if holds_log_text:
+            refuse_inside_git(output.output)
+
+
+def show(document: Document, output: Output) -> None:
+    check_output(output, document.holds_log_text)
+    if output.output:
+        write_private(output.output, _rendered(document, output.output.suffix.lower()).encode(errors="replace"))
+        notice(f"Wrote {output.output}.")
+    if output.json:
+        write_out(render.as_json(document))
+    elif not output.output and sys.stdout.isatty():
+        from rich.console import Console
+
+        render.print_to_terminal(document, Console(highlight=False))
+    elif not output.output:
+        write_out(render.as_markdown(document))
+
+
+def _rendered(document: Document, suffix: str) -> str:
+    if suffix == ".html":
+        from jevbench.report.html import as_html
+
+        return as_html(document)
+    return render.as_json(document) if suffix == ".json" else render.as_markdown(document)
+
+
+@contextmanager
+def progress(title: str, total: int, detail: Callable[[], str] = str) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes how much is done. The bar appears on a terminal, once the work proves slow."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (
+        TextColumn(title),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("{task.description}"),
+        TimeRemainingColumn(),
+    )
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task, started = bar.add_task("", total=total), time.monotonic()
+    due = started + _QUIET_SECONDS
+
+    def advance(done: int) -> None:
+        nonlocal due
+        if (now := time.monotonic()) > due:
+            due = now + 0.1
+            bar.update(task, completed=done, description=f"{detail()} {done / (now - started):,.1f}/s")
+            bar.start()
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+def tracked(title: str, items: Iterable[T], total: int) -> Iterator[T]:
+    with progress(title, total) as advance:
+        for done, item in enumerate(items):
+            advance(done)
+            yield item

@@ -1,0 +1,103 @@
+"""The `jevbench` command."""
+
+import os
+import sqlite3
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import typer
+
+from jevbench import __version__
+from jevbench.cli import (
+    analise,
+    export,
+    hypotheses,
+    menu,
+    prices,
+    psicologo,
+    replay,
+    report,
+    shadow,
+    snapshots,
+    sql,
+    steps,
+    vivo,
+)
+from jevbench.cli.options import flattened, option
+from jevbench.errors import JevbenchError, Stopped
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "report": report.report,
+    "import": snapshots.import_,
+    "snapshots": snapshots.snapshots,
+    "remove": snapshots.remove,
+    "steps": steps.steps,
+    "sql": sql.sql,
+    "replay": replay.replay,
+    "analise": analise.analise,
+    "menu": menu.menu,
+    "prices": prices.prices,
+    "export": export.export,
+    "shadow": shadow.shadow,
+    "vivo": vivo.vivo,
+    "psicologo": psicologo.psicologo,
+}
+ALIASES = {"analyze": "analise", "live": "vivo", "diagnose": "psicologo"}
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"jevbench {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, option("--version", help="Print the version.", callback=_version, is_eager=True)] = False,
+) -> None:
+    """Should your agent's tool menu be narrowed by a router? Replay its logs and find out.
+
+    Nothing is uploaded or spent unless you ask for it.
+
+    \b
+    Examples:
+      jevbench report                      the demo
+      jevbench report ~/.claude/projects   your own logs
+    """
+
+
+def application(only: str | None = None) -> typer.Typer:
+    """Building a command's options takes time, so a run builds only the command that it names."""
+    app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+    app.callback()(_root)
+    for name in [only] if only in (*COMMANDS, *ALIASES) else [*COMMANDS, *ALIASES]:
+        assert name
+        app.command(name, hidden=name in ALIASES)(flattened(COMMANDS[ALIASES.get(name, name)]))
+    app.add_typer(hypotheses.application(), name="hypotheses")
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # The matrices are small, and extra BLAS threads only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    words = [word for word in (sys.argv[1:] if arguments is None else arguments) if word != "--"]
+    try:
+        application(next(iter(words), None))(words, prog_name="jevbench")
+    except JevbenchError as error:
+        _fail(str(error), error.exit_code)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(0)
+    except OSError as error:
+        _fail(
+            f"{error.filename or 'A file'} cannot be used: {error.strerror or error}. Check the path and the disk.", 1
+        )
+    except sqlite3.DatabaseError as error:
+        _fail(f"A data file cannot be used: {error}. Check the disk, then run the same command.", Stopped.exit_code)
+
+
+def _fail(message: str, code: int) -> None:
+    from jevbench.report.text import printable
+
+    print(printable(message), file=sys.stderr)
+    sys.exit(code)

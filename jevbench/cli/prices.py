@@ -1,0 +1,44 @@
+from typing import Annotated
+
+import typer
+
+from jevbench.cli.options import Output, option
+
+
+def prices(
+    output: Output,
+    match: Annotated[str, typer.Argument(metavar="[TEXT]", help="Only models whose name holds this.")] = "",
+    refresh: Annotated[bool, option("--refresh", help="Fetch today's from GET /models, and keep them.")] = False,
+    endpoint: Annotated[str | None, option("--endpoint", help="Where to. [default: OpenRouter]", metavar="URL")] = None,
+) -> None:
+    """Show the prices in use, or refresh them.
+
+    \b
+    Examples:
+      jevbench prices haiku
+      jevbench prices --refresh
+    """
+    from jevbench.cli.console import notice, show, suggest
+    from jevbench.prices import PriceBook, plain_name
+    from jevbench.report.document import Document, Grid
+
+    if refresh:
+        from jevbench.providers.endpoint import decisions_endpoint
+        from jevbench.providers.openrouter import refresh_prices
+
+        notice(f"Fetched the prices of {refresh_prices(decisions_endpoint(endpoint))} models.")
+    book = PriceBook()
+    found = {name: price for name in book.names() if plain_name(match) in name and (price := book.find(name))}
+    rows = [
+        [name, f"{price.input:g}", f"{price.output:g}"]
+        + (
+            [f"{price.input * rate:g}" for rate in (price.cache.read, price.cache.write)]
+            if price.cache
+            else ["unknown"] * 2
+        )
+        for name, price in found.items()
+    ]
+    document = Document(f"US$ per million tokens, as of {book.date}", data={"date": book.date, "models": found})
+    document.add(Grid("", ["model", "input", "output", "cache read", "cache write"], rows))
+    show(document, output)
+    suggest("jevbench report --chat-model MODEL")

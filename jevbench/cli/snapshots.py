@@ -1,0 +1,73 @@
+from typing import Annotated
+
+import typer
+
+from jevbench.cli.options import Output, Source, option
+
+
+def import_(
+    source: Source,
+    output: Output,
+    name: Annotated[
+        str | None, option("--name", help="The snapshot's name. [default: the source's]", metavar="NAME")
+    ] = None,
+) -> None:
+    """Freeze logs or a database as the current snapshot.
+
+    \b
+    Examples:
+      jevbench import ~/.claude/projects --name march
+      jevbench import --container brabo-postgres --projeto shop
+    """
+    from jevbench.cli.console import check_output, show, suggest
+    from jevbench.cli.opening import freeze
+    from jevbench.report.snapshot import import_summary
+
+    check_output(output)
+    show(import_summary(freeze(source, name).manifest), output)
+    suggest("jevbench report")
+
+
+def snapshots(output: Output) -> None:
+    """List the snapshots.
+
+    \b
+    Example:
+      jevbench snapshots --json
+    """
+    from jevbench.cli.console import show, suggest
+    from jevbench.report.document import Document, Grid, Text
+    from jevbench.snapshot import library
+
+    current = library.current_name()
+    entries = [
+        {"name": snapshot.name, "kind": kind, "current": kind == "frozen" and snapshot.name == current}
+        | {field: getattr(snapshot.manifest, field) for field in ("created", "steps", "groups", "synthetic", "sources")}
+        for folder, kind in (("snapshots", "frozen"), ("imports", "follows its logs"))
+        for snapshot in library.listed(folder)
+    ]
+    rows = [[str(entry[field]) for field in ("name", "kind", "created", "steps", "groups")] for entry in entries]
+    document = Document("jevbench snapshots", data={"snapshots": entries, "current": current})
+    document.add(
+        Grid("", ["name", "kind", "imported", "steps", "groups"], rows, labels=3), Text(f"Current: {current}.")
+    )
+    show(document, output)
+    suggest("jevbench report NAME, or jevbench remove NAME")
+
+
+def remove(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="As `jevbench snapshots` lists them.")],
+) -> None:
+    """Delete snapshots. Paid answers stay in the ledger.
+
+    \b
+    Example:
+      jevbench remove march
+    """
+    from jevbench.cli.console import notice, suggest
+    from jevbench.snapshot import library
+
+    for name in names:
+        library.remove(name)
+        notice(f"Removed {name}.")
+    suggest("jevbench snapshots")
