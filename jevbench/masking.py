@@ -19,7 +19,7 @@ _FIELD_HINTS = ("passw", "passph", "secret", "key", "token")
 _SHAPES = [
     (hints, re.compile(pattern))
     for hints, pattern in (
-        (("private key",), r"(?s)(?P<secret>-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$))"),
+        (("private key",), r"(?s)(?P<secret>-----BEGIN [A-Z ]*PRIVATE KEY(?:.{0,9000}?-----END [A-Z ]*-----|[^\"]*))"),
         (("sk-", "k_live_", "k_test_"), _START + r"(?P<secret>sk-[\w-]{16,}|[sr]k_(?:live|test)_\w{10,})"),
         (("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), r"(?P<secret>gh[pousr]_[A-Za-z0-9]{20,})"),
         (("github_pat_", "glpat-", "xox"), r"(?P<secret>(?:github_pat_|glpat-|xox[abeprs]-)[\w-]{10,})"),

@@ -104,3 +104,18 @@ class Conversation(Struct):
     router_cost: float | None = None
     steps: list[Step] = []
     events: list[Event] = []  # only where the log has events of its own
+
+
+class Answer(Struct, gc=False, omit_defaults=True):
+    """A decision server's answer to one step, under the field names of brabo's answer files."""
+
+    status: str
+    escolha: str | None = None
+    confianca: float | None = None
+    probabilidades: dict[str, float] | None = None
+    latenciaMs: float | None = None
+    custoUsd: float | None = None
+    tokensDeEntrada: float | None = None
+    geracao: str | None = None
+    detalhe: str | None = None  # the dated model that answered, or what went wrong
+    id: str | None = None  # of the step; only in brabo's files

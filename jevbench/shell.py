@@ -126,6 +126,8 @@ def _words(command: "Node") -> Iterator[str]:
     for node in [*(name.children if name else ()), *command.children_by_field_name("argument")]:
         yield _literal(node)
     # The grammar hangs the words that follow a redirection on the redirection.
+    while command.parent and command.parent.type in ("pipeline", "list") and command.next_named_sibling is None:
+        command = command.parent
     if command.parent and command.parent.type == "redirected_statement":
         for redirect in command.parent.children_by_field_name("redirect"):
             yield from map(_literal, redirect.children_by_field_name("destination")[1:])

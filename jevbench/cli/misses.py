@@ -11,9 +11,9 @@ from jevbench.cli.workbench import Workbench
 from jevbench.jsontext import embedded, encode, mapping
 from jevbench.masking import mask
 from jevbench.measure.misses import miss_causes
-from jevbench.model import NO_TOOL
+from jevbench.model import NO_TOOL, Answer
 from jevbench.report.document import Document, Explorer, Heading, Miss
-from jevbench.routers.answers import Answer, Answers
+from jevbench.routers.answers import Answers
 from jevbench.routers.brabo_answers import brabo_cache, read_answer_file
 from jevbench.snapshot.table import Table
 from jevbench.sources.files import Findings

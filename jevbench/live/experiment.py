@@ -15,10 +15,9 @@ from jevbench.live.runs import OFF, ON, Run, RunLog, run_name
 from jevbench.live.tasks import Task
 from jevbench.live.workspace import DEFINITIONS, Workspace
 from jevbench.masking import mask
-from jevbench.model import BYTES_PER_TOKEN, Step
+from jevbench.model import BYTES_PER_TOKEN, Answer, Step
 from jevbench.providers.client import AtCeiling, Budget, Client, Refused
 from jevbench.providers.faults import Fault
-from jevbench.routers.answers import Answer
 from jevbench.runtime.decision import Decision
 from jevbench.runtime.file import RouterFile
 from jevbench.runtime.remote import ask_once

@@ -231,8 +231,8 @@ class Client:
         """A server that charges more than its listed price gets larger reservations, in later runs too."""
         typical = self.price.of(len(request.body) / BYTES_PER_TOKEN, request.most_output) * self.surcharge
         expected = self._by_tokens(mapping(reply.payload.get("usage"))) or typical
-        if reply.cost > reserved:
-            expected = min(expected, typical)
+        if expected > reserved:  # it counts more tokens than there are bytes
+            expected = typical
         if reply.reported_cost and reply.cost > expected * _PRICE_TOLERANCE:
             if not expected:
                 raise Refused(

@@ -4,8 +4,8 @@ import math
 from collections.abc import Collection
 
 from jevbench.jsontext import count, encode, mapping, number, string
+from jevbench.model import Answer
 from jevbench.providers.client import Reply, Request, request_key
-from jevbench.routers.answers import Answer
 from jevbench.state.question import QUESTION_ID
 
 

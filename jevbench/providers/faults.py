@@ -40,7 +40,7 @@ def classify(code: int, headers: Mapping[str, str], payload: object, text: str) 
     error = body.get("error") or next(iter(nested), None)
     succeeded = 200 <= code < 300
     if succeeded and not error:
-        return None if body else Fault(Remedy.RETRY, "erro_de_rede", "the reply is not JSON", may_be_billed=True)
+        return None if body else Fault(Remedy.RETRY, "resposta_invalida", "the reply is not JSON", may_be_billed=True)
     if succeeded:
         code = count(mapping(error).get("code")) or 502
     metadata = mapping(mapping(error).get("metadata"))

@@ -8,10 +8,9 @@ from operator import attrgetter
 from typing import Self
 
 import numpy as np
-from msgspec import Struct
 
 from jevbench.arrays import NOTHING, RESERVED, Bools, Floats, Ints, Scores, starts_of_runs
-from jevbench.model import NO_TOOL
+from jevbench.model import NO_TOOL, Answer
 
 STATUSES = (
     *("unasked", "ok", "timeout", "erro_http", "erro_de_rede", "resposta_invalida", "escolha_fora_das_opcoes"),
@@ -20,21 +19,6 @@ STATUSES = (
 UNASKED, OK = 0, 1
 RANKED = 3
 _STATUS_CODES = {name: code for code, name in enumerate(STATUSES)}
-
-
-class Answer(Struct, gc=False, omit_defaults=True):
-    """A decision server's answer to one step, under the field names of brabo's answer files."""
-
-    status: str
-    escolha: str | None = None
-    confianca: float | None = None
-    probabilidades: dict[str, float] | None = None
-    latenciaMs: float | None = None
-    custoUsd: float | None = None
-    tokensDeEntrada: float | None = None
-    geracao: str | None = None
-    detalhe: str | None = None  # the dated model that answered, or what went wrong
-    id: str | None = None  # of the step; only in brabo's files
 
 
 @dataclass(frozen=True)

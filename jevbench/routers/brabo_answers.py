@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from jevbench.jsontext import encode, mapping, number, parse
-from jevbench.routers.answers import Answer
+from jevbench.model import Answer
 from jevbench.sources.files import Findings, LogFile, NoLog
 
 

@@ -11,13 +11,12 @@ from jevbench.arrays import Ints
 from jevbench.errors import JevbenchError, Stopped
 from jevbench.jsontext import encode
 from jevbench.masking import MASK
-from jevbench.model import BYTES_PER_TOKEN, NO_TOOL
+from jevbench.model import BYTES_PER_TOKEN, NO_TOOL, Answer
 from jevbench.providers.batch import outage, run_jobs
 from jevbench.providers.client import Client, Request
 from jevbench.providers.decisions import decision_request
 from jevbench.providers.faults import Fault, Remedy
 from jevbench.providers.ledger import Ledger, Series
-from jevbench.routers.answers import Answer
 from jevbench.snapshot.store import Snapshot
 from jevbench.state.question import MAX_LABELS, decision_body, question
 from jevbench.state.variants import VARIANTS

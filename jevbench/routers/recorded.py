@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 
 from jevbench.errors import Stopped
+from jevbench.model import Answer
 from jevbench.providers.endpoint import DECISIONS_URL, DEFAULT_MODEL
 from jevbench.providers.ledger import Ledger, Series
-from jevbench.routers.answers import Answer, Answers, from_records
+from jevbench.routers.answers import Answers, from_records
 from jevbench.routers.brabo_answers import by_step, read_answer_file, total_cost
 from jevbench.snapshot.load import View
 from jevbench.sources.files import Findings

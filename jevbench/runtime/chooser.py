@@ -10,8 +10,8 @@ import numpy as np
 from jevbench.arrays import NOTHING, RESERVED, Ints
 from jevbench.jsontext import Json
 from jevbench.measure.policies import ALWAYS, Batch, Habits, menus, policy_scores
-from jevbench.model import NO_TOOL, Conversation, Tool, Toolset
-from jevbench.routers.answers import Answer, Answers, from_probabilities, from_records
+from jevbench.model import NO_TOOL, Answer, Conversation, Tool, Toolset
+from jevbench.routers.answers import Answers, from_probabilities, from_records
 from jevbench.routers.counting import Markov, normalized, repeat_previous
 from jevbench.routers.features import ToolIndex, read_state
 from jevbench.routers.local import Local

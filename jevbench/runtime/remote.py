@@ -14,12 +14,12 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
+from jevbench.model import Answer
 from jevbench.prices import Price
 from jevbench.providers.client import Budget, Client, Request
 from jevbench.providers.decisions import output_allowance, read_answer
 from jevbench.providers.endpoint import Endpoint
 from jevbench.providers.ledger import Account, Ledger
-from jevbench.routers.answers import Answer
 
 _CONCURRENCY = 64
 

@@ -12,10 +12,9 @@ from typing import Any, Self, TypeVar
 
 from jevbench.errors import JevbenchError
 from jevbench.family import matches
-from jevbench.model import BYTES_PER_TOKEN, NO_TOOL
+from jevbench.model import BYTES_PER_TOKEN, NO_TOOL, Answer
 from jevbench.prices import Price, PriceBook
 from jevbench.providers.endpoint import DEFAULT_MODEL, Endpoint, decisions_endpoint
-from jevbench.routers.answers import Answer
 from jevbench.runtime.chooser import Chooser, Situation
 from jevbench.runtime.decision import CODE, INFRA, MODEL, Decision, as_json
 from jevbench.runtime.file import RouterFile, brabo_rule, read_router_file

@@ -1,0 +1,206 @@
+"""The bill, the forecast and the verdict."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks import formats
+from benchmarks.simulations import false_route_rate
+from benchmarks.synthetic import Shape, conversations
+from jevbench.prices import PriceBook
+from tests.helpers import messages, tool, write_log, write_runs
+
+
+def with_usage(*usages, model="claude-sonnet-4-6", turns=("a", "b"), size=4000, **about):
+    history = messages(*turns)
+    for message, usage in zip((m for m in history if m["role"] == "assistant"), usages, strict=True):
+        message["usage"] = usage
+    padding = size - len(
+        '{"type":"function","function":{"name":"a","description":"","parameters":{"type":"object","properties":{}}}}'
+    )
+    return {"model": model, "tools": [tool(name, "x" * padding) for name in "abcd"], "messages": history} | about
+
+
+def usage(plain=0, read=0, written=0, hourly=0, output=0):
+    cache = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written + hourly}
+    return {
+        "input_tokens": plain,
+        "output_tokens": output,
+        "cache_creation": {"ephemeral_1h_input_tokens": hourly},
+    } | cache
+
+
+def report(cli, runs, *options):
+    return cli("report", formats.write_lines(Path("log.jsonl"), runs), "--json", *options)
+
+
+def test_each_kind_of_token_is_priced_by_its_own_model(cli):
+    sonnet = with_usage(usage(1000, 0, 2000, 3000, 100), usage(0, 10_000), task_id=1)
+    haiku = with_usage(usage(5000), usage(5000, output=1000), model="anthropic/claude-haiku-4.5", task_id=2)
+    bill = report(cli, [sonnet, haiku]).json["bill"]
+    wanted = {
+        "input": 0.003 + 0.01,
+        "cache_read": 0.003,
+        "cache_write_5m": 0.0075,
+        "cache_write_1h": 0.018,
+        "output": 0.0065,
+    }
+    assert {name: bill["lines"][name]["usd"] for name in wanted} == pytest.approx(wanted)
+    definitions = 3000 * 6 + 1000 * 3.75 + 4000 * 0.3 + 2 * 4000 * 1
+    assert bill["definition_share"]["middle"] == pytest.approx(definitions / 1e6 / sum(wanted.values()))
+
+
+def test_a_forecast_worked_by_hand(cli):
+    """`previous` with P2 offers all four tools, then `a` twice, then `a` again where the reply is text."""
+    runs = [with_usage(*[usage(10_000)] * 4, turns=("a", "a", "b", None), task_id=number) for number in range(4)]
+    found = report(cli, runs, "--router", "previous")
+    narrowed, whole = 10_000 - 3000, 10_000
+    for calls in (0, 1, 3):
+        tokens = whole + 3 * narrowed + calls * whole + whole
+        assert found.row("cost_ratio_by_miss", policy="P2", calls_per_miss=calls)["value"] == pytest.approx(
+            tokens / 40_000
+        )
+    assert found.row("extra_calls", policy="P2")["value"] == 0.5
+    first, second = 10_000 * 1.25 + 3 * 1000, 4002 * 0.1 + 5998 * 1.25 + 3 * 1000  # the second finds the first's prefix
+    cached = found.row("cost_ratio_by_cache", policy="P0", cache="Anthropic")["value"]
+    assert cached == pytest.approx((first + 3 * second) / 160_000, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("change", "share"), [({}, 0.5), ({"gap": 400}, 0), ({"tokens": 900}, 0), ({"compacted": True}, 0)]
+)
+def test_the_cache_expires_has_a_minimum_and_is_reset_by_compaction(cli, change, share):
+    run = next(conversations(Shape(cached=True)))
+    run.steps, tokens = run.steps[:2], change.get("tokens", 50_000)
+    for number, step in enumerate(run.steps):
+        step.at, step.input_tokens, step.cache_read = 1e9 + number * change.get("gap", 10), tokens, 0
+        step.cache_write, step.output_tokens = tokens, 0
+    lines = list(formats.claude_code(run))
+    if change.get("compacted"):
+        second = next(n for n, line in enumerate(lines) if line["message"].get("id") == run.steps[1].response_id)
+        lines.insert(second, {"type": "system", "subtype": "compact_boundary", "sessionId": run.id})
+    uncached = report(cli, lines).row("cost_ratio_by_cache", policy="P0", cache="no cache")["value"]
+    assert 1 / uncached == pytest.approx(1 if tokens < 1024 else share * 0.1 + (1 - share) * 1.25)
+
+
+def live_test_log(model, cached):
+    """Nine tools of about 954 tokens in all, prompts of about 2,200 tokens, and runs that stay on a tool."""
+    names = ["read_file"] * 2 + ["write_file"] * 2 + ["terminal"] * 2
+    tools = [tool(name, "x" * 300) for name in (*set(names), *"abcdef")]
+    for number in range(20):
+        history = messages(*names, request=f"Task {number}")
+        for step, message in enumerate(m for m in history if m["role"] == "assistant"):
+            prompt = 1400 + 300 * step
+            details = {"cached_tokens": (prompt - 300 if step else 1100) * cached}
+            message["usage"] = {"prompt_tokens": prompt, "completion_tokens": 80, "prompt_tokens_details": details}
+        yield {"model": model, "tools": tools, "messages": history}
+
+
+@pytest.mark.parametrize(
+    ("model", "cached", "saves"),
+    [("deepseek/deepseek-v4.1-flash", True, False), ("anthropic/claude-haiku-4.5", False, True)],
+)
+def test_brabos_live_test_is_forecast(cli, server, model, cached, saves):
+    server.choose = lambda state, _: ["read_file", "write_file", "terminal"][len(state["passos_recentes"]) // 2]
+    formats.write_lines(Path("log.jsonl"), live_test_log(model, cached))
+    cli("analise", "log.jsonl", "--variante", "produto", "--metade", "ambas", "--endpoint", server.decisions_url)
+    found = cli("report", "log.jsonl", "--json")
+    assert (found.row("cost_ratio", router="jev", policy="P3", half="ambas")["value"] < 1) == saves
+    assert found.row("added_latency_ms", router="jev", policy="P3")["value"] > 0
+
+
+def predictable(runs):
+    """Forty tools, all in use, and each request names the one it needs."""
+    names = [f"fetch_{first}{second}x" for first in "bcdfghjk" for second in "aeiou"]
+    tools = [tool(name, "x " * 600) for name in names]
+    for number in range(runs):
+        name = names[number * 7 % 40]
+        yield {
+            "task_id": number,
+            "model": "mine",
+            "tools": tools,
+            "messages": messages(name, name, name, request=f"Use {name}"),
+        }
+
+
+def test_a_large_catalog_with_no_cache_and_predictable_steps_is_routed(cli):
+    verdict = report(cli, predictable(160), "--price", "mine=3/15", "--gate").json["verdict"]
+    assert (verdict["decision"], verdict["router"], verdict["actions"][0]["action"]) == ("route", "local", "route")
+    assert verdict["actions"][0]["cost_ratio"] < 0.2
+    cli("export", "log.jsonl", "--price", "mine=3/15")
+    assert f'"policy":"{verdict["policy"]}"' in Path("router.json").read_text()
+
+
+def test_what_is_missing_is_named(cli):
+    assert report(cli, predictable(160)).json["verdict"]["missing"] == ["prices"]
+    few = report(cli, predictable(14), "--price", "3/15").json["verdict"]
+    assert few["missing"] == ["groups"] and few["more_groups"] >= 8
+    bare = report(cli, [run | {"tools": None} for run in predictable(160)], "--price", "3/15").json["verdict"]
+    assert (bare["decision"], bare["missing"], bare["router"]) == ("not_enough_data", ["catalog"], None)
+    cli("report", "log.jsonl", "--gate", code=4)
+    assert "names no router" in cli("export", "log.jsonl", code=1).err
+
+
+def test_when_even_a_perfect_router_saves_little_two_runs_are_enough(cli):
+    runs = [with_usage(usage(100_000), usage(100_000), size=400, task_id=number) for number in range(2)]
+    verdict = report(cli, runs).json["verdict"]
+    assert verdict["decision"] == "do_not_route" and "perfect" in verdict["reasons"][0]
+
+
+def test_coverage_just_under_the_minimum_is_seldom_routed():
+    assert false_route_rate(true_coverage=0.895, trials=200) <= 0.05
+    assert false_route_rate(true_coverage=0.99, trials=20) > 0.8
+
+
+def test_only_the_tuning_choice_is_not_sensitivity(cli):
+    found = cli("report", "--json")
+    tested = found.json["verdict"]["tested"]
+    chosen = {(row["router"], row["policy"]) for row in found.json["results"] if row.get("sensitivity") is False}
+    assert chosen == {(tested["router"], tested["policy"])}
+
+
+def test_repricing_for_another_model(cli):
+    log = write_log("log.jsonl", steps=40)
+    sonnet, haiku = (
+        cli("report", log, "--json", *more).json["bill"]["total_usd"]
+        for more in ([], ["--chat-model", "claude-haiku-4-5"])
+    )
+    assert sonnet == pytest.approx(3 * haiku)
+    assert "No price is known" in cli("report", log, "--chat-model", "unheard-of", code=2).err
+
+
+def test_unknown_prices_are_never_zero(cli):
+    runs = list(conversations(Shape(steps=40, model="unheard-of", cached=True)))
+    log = write_runs("log.jsonl", runs)
+    for price in ([], ["--price", "unheard-of=1/2"]):  # the log has cached tokens, whose price is still unknown
+        assert cli("report", log, "--json", *price).json["bill"]["total_usd"] is None
+    assert cli("report", log, "--json", "--price", "unheard-of=1/2/0.1/1.25").json["bill"]["total_usd"] > 0
+    for bad in ("m=-1/2", "m=1,5/2", "m=nan", "m="):
+        cli("report", log, "--price", bad, code=2)
+
+
+def test_refreshed_prices_treat_a_negative_one_as_unknown(cli, server):
+    rates = {"prompt": "0.000002", "completion": "0.00001"}
+    server.listing = [
+        {"id": "openrouter/auto", "pricing": {"prompt": "-1", "completion": "-1"}},
+        {"id": "acme/one", "pricing": rates},
+        {"id": "acme/two", "pricing": rates | {"input_cache_read": "0.0000005"}},
+    ]
+    cli("prices", "--refresh", "--endpoint", server.url)
+    book = PriceBook()
+    assert book.find("openrouter/auto") is None
+    assert (book.find("acme/one").input, book.find("acme/one").cache, book.find("two").cache.read) == (2, None, 0.25)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        "anthropic/claude-sonnet-4.5",
+        "claude-sonnet-4-5[1m]",
+        "claude-sonnet-4-5@20250929",
+    ],
+)
+def test_model_names(name):
+    assert np.allclose([PriceBook().find(name).input, PriceBook().find(name).cache.write], [3, 1.25])

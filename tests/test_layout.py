@@ -1,0 +1,73 @@
+"""Imports flow one way, and start-up stays light."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import ROOT
+
+# Each may import only from those before it, and from the modules at the package's top level.
+LAYERS = [
+    "sources",
+    "state",
+    "snapshot",
+    "providers",
+    "routers",
+    "measure",
+    "report",
+    "runtime",
+    "live",
+    "diagnose",
+    "cli",
+]
+PACKAGE = ROOT / "jevbench"
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_flow_one_way():
+    backwards = []
+    for path in [*PACKAGE.glob("*/*.py"), *PACKAGE.glob("[!_]*.py")]:
+        own = LAYERS.index(path.parent.name) if path.parent != PACKAGE else -1
+        backwards += [
+            (path.name, name)
+            for name in imports_of(path)
+            for layer in LAYERS[own + 1 :]
+            if name.startswith(f"jevbench.{layer}")
+        ]
+    assert backwards == []
+
+
+def test_measure_does_no_io_and_only_providers_speak_http():
+    for path in PACKAGE.rglob("*.py"):
+        names = {name.partition(".")[0] for name in imports_of(path)}
+        assert "httpx" not in names or path.parent.name == "providers", path
+        assert path.parent.name != "measure" or not names & {"pathlib", "os", "sqlite3", "polars", "duckdb"}, path
+
+
+@pytest.mark.parametrize(
+    ("program", "absent"),
+    [
+        (
+            "from jevbench.cli.main import main\ntry: main(['--help'])\nexcept SystemExit: pass",
+            "numpy polars duckdb scipy httpx msgspec",
+        ),
+        (
+            "from jevbench import Router; Router.load('router.json').route('a', [], ['x', 'y'])",
+            "polars duckdb scipy httpx typer",
+        ),
+    ],
+)
+def test_heavy_libraries_load_only_where_needed(cli, log, program, absent):
+    cli("export", log, "--router", "local", "--policy", "P5")
+    command = [sys.executable, "-c", f"{program}\nimport sys; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1].split()
+    assert "jevbench" in loaded and not set(loaded) & set(absent.split())
