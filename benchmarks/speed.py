@@ -1,7 +1,8 @@
-"""`make bench`: every command and the library, each beside its baseline. `make bench ARGS="startup million"` picks parts."""
+"""`make bench`: every command and the library, each beside its baseline. ARGS picks parts by name."""
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -44,6 +45,7 @@ started = time.perf_counter()
 asyncio.run(main(sys.argv[1], iter(bodies)))
 print(len(bodies) / (time.perf_counter() - started))
 """
+TRACES = Path(__file__).absolute().parents[2] / "shared" / "traces"
 SEED = int(os.environ.get("BENCH_SEED", "2027"))
 
 
@@ -108,19 +110,36 @@ def answered() -> None:
         row(f"`report --full`, {when}, less imports", found.seconds - libraries, parse, limit, found.megabytes)
 
 
+def _copies_of_real_sessions() -> list[Path]:
+    """The public sample sessions, with fresh ids in each copy."""
+    samples = [path.read_bytes() for path in sorted((TRACES / "claude-code").rglob("*.jsonl"))]
+    Path("real").mkdir()
+    for copy in range(10**9 // sum(map(len, samples)) + 1):
+        for number, data in enumerate(samples):
+            for prefix in (b'"msg_', b'"toolu_', b'"sessionId":"', b'"command":"'):
+                data = data.replace(prefix, prefix + (b"N=%d " if b"command" in prefix else b"%d") % copy)
+            Path("real", f"{copy}-{number}.jsonl").write_bytes(data)
+    return sorted(Path("real").iterdir())
+
+
 def importing() -> None:
     heading("Importing 1 GB of Claude Code logs, against a json.loads loop")
-    paths = write_folder(
-        "logs", Shape(steps=205_000, seed=SEED, result_words=330, jobs_per_run=12, cached=True), "claude_code", 1
-    )
-    found, size = jevbench("import", "logs"), sum(path.stat().st_size for path in paths)
-    row(
-        f"`import`, {size / 1e9:.2f} GB in {len(paths):,} files",
-        found.seconds,
-        parse_seconds(*paths),
-        1.5,
-        found.megabytes,
-    )
+    shape = Shape(steps=240_000, seed=SEED, result_words=330, jobs_per_run=12, cached=True)
+    inputs = {"synthetic, with short lines": lambda: write_folder("logs", shape, "claude_code", 1)}
+    if TRACES.is_dir():
+        inputs["copies of real sessions"] = _copies_of_real_sessions
+    for name, make in inputs.items():
+        paths = make()
+        os.sync()  # so that writing the input back to disk does not compete
+        found, size = jevbench("import", paths[0].parent), sum(path.stat().st_size for path in paths)
+        row(
+            f"{name}: {size / 1e9:.2f} GB, {len(paths):,} files",
+            found.seconds,
+            parse_seconds(*paths),
+            1.5,
+            found.megabytes,
+        )
+        shutil.rmtree(paths[0].parent)
 
 
 @contextmanager

@@ -53,10 +53,8 @@ def jevbench(*arguments: object, repeats: int = 1) -> Timing:
 
 
 def heading(title: str) -> None:
-    print(
-        f"\n### {title}\n\n| what | measured | baseline | ratio | target | met | peak MB |\n|---|--:|--:|--:|--:|---|--:|",
-        flush=True,
-    )
+    print(f"\n### {title}\n\n| what | measured | baseline | ratio | target | met | peak MB |")
+    print("|---|--:|--:|--:|--:|---|--:|", flush=True)
 
 
 def row(

@@ -82,8 +82,10 @@ def number(value: Any) -> float | None:
 
 
 def count(value: Any) -> int | None:
-    found = value if type(value) is int else number(value)
-    return int(found) if found is not None and 0 <= found < 2**40 else None
+    if type(value) is int:
+        return value if 0 <= value < 2**40 else None
+    found = None if value is None else number(value)
+    return None if found is None else count(int(found))
 
 
 def instant(value: Any) -> float | None:

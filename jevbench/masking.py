@@ -13,7 +13,8 @@ _FIELD = (
     r"(?i:password|passwd|passphrase|secret|(?:api|secret|access|private|account)[_-]?key"
     r"|(?:access|auth|api|refresh|session|bot)[_-]?token)"
 )
-_FIELD_HINTS = ("passw", "passph", "secret", "key", "token")
+_FIELD_HINTS = ("pass", "secret", "key", "token")
+_VARIABLE_HINTS = (*_FIELD_HINTS, "_pwd", "credential", "_auth", "_dsn")
 
 # Each pattern runs only on text that holds one of its lower-case hints: most text holds none.
 _SHAPES = [
@@ -28,19 +29,21 @@ _SHAPES = [
         (("eyj",), _START + r"(?P<secret>eyJ[\w-]{10,}(?:\.[\w.-]+|$))"),
         (("bearer ",), r"(?i:bearer) +(?P<secret>(?=[\w.~+/-]{0,80}[\d_-]|\w{20})[\w.~+/-]{8,}=*)"),
         (("authorization",), r"""(?i:authorization[\\"']*: *[\\"']*(?:basic|token|bearer)) +""" + _BARE),
-        (("@",), r"""://[^\s:/@"']{0,200}:(?P<secret>(?!\[MASKED)[^\s/"'\\]{1,500})@"""),
-        ((*_FIELD_HINTS, "_pass", "_pwd", "credential", "_auth", "_dsn"), _VARIABLE + _QUOTE + _QUOTED),
-        ((*_FIELD_HINTS, "_pass", "_pwd", "credential", "_auth", "_dsn"), _VARIABLE + _BARE),
+        (("://",), r"""://[^\s:/@"']{0,200}:(?P<secret>(?!\[MASKED)[^\s/"'\\]{1,500})@"""),
+        (_VARIABLE_HINTS, _VARIABLE + _QUOTE + _QUOTED),
+        (_VARIABLE_HINTS, _VARIABLE + _BARE),
         (_FIELD_HINTS, rf"{_FIELD}(?:{_QUOTE})? ?[:=] ?{_QUOTE}{_QUOTED}"),
         (_FIELD_HINTS, rf"{_FIELD}(?:=|: (?=[^\s\"'\\]{{0,80}}\d)){_BARE}"),
     )
 ]
 _HINTS = tuple({hint for hints, _ in _SHAPES for hint in hints})
+# These are everyday words, so they count only where a value seems to follow.
+_ASSIGNED = {hint: re.compile(hint + r"""\w{0,40}[\\"' ]{0,8}[=:]""").search for hint in _VARIABLE_HINTS}
 
 
 def mask(text: str) -> str:
     lowered = text.lower()
-    present = {hint for hint in _HINTS if hint in lowered}
+    present = {hint for hint in _HINTS if hint in lowered and (hint not in _ASSIGNED or _ASSIGNED[hint](lowered))}
     if present:
         for hints, pattern in _SHAPES:
             if not present.isdisjoint(hints):

@@ -22,7 +22,7 @@ class Tool(Struct, frozen=True, omit_defaults=True):
 Toolset = tuple[Tool, ...]
 
 
-class Call(Struct, gc=False):
+class Call(Struct, gc=False, array_like=True):
     tool: str
     arguments: str  # compact JSON, or the text as logged when it is not JSON
     id: str = ""
@@ -42,7 +42,7 @@ class Call(Struct, gc=False):
         return "falhou" if _FAILURE.match(self.result) else None
 
 
-class Step(Struct, gc=False):
+class Step(Struct, gc=False, array_like=True):
     """One call to the chat model: what led up to it since the step before, and its reply."""
 
     id: str = ""

@@ -32,6 +32,8 @@ _READERS = _names("""
 """)
 _WRITERS = _names("cp mv touch truncate")
 _KEYWORDS = _names("case declare export for function if local readonly select typeset unset until while")
+_may_nest = re.compile(rb"[(`<>]").search
+_FIRST_PROGRAM = re.compile(r"\s*(?:\w+=[\w./-]* +|cd [\w./~-]+ *&& *)*([\w-]+)(?: +[^\s(]|$)")
 _NO_FILE = re.compile(r"/dev/(null|stdout|stderr|tty|fd/\d+)")
 
 # Programs that run another: their options that take a value, and how many operands come before the command.
@@ -89,7 +91,7 @@ def _parser() -> "Parser":
 
 @lru_cache(maxsize=4096)
 def _script(text: str, depth: int) -> int:
-    first = re.match(r"\s*([\w-]+)(?: +[^\s(]|$)", text)
+    first = _FIRST_PROGRAM.match(text)
     if first and first[1] not in _KNOWN:
         return RUN  # nothing is stronger, so the rest needs no parsing
     root = _parser().parse(text.encode()).root_node
@@ -101,7 +103,11 @@ def _script(text: str, depth: int) -> int:
         node = pending.pop()
         kind = node.type
         if kind == "command":
-            strongest = max(strongest, _program(list(_words(node)), depth))
+            name = node.child_by_field_name("name")
+            if name is None or _source(name) not in _READERS:  # for those, the arguments change nothing
+                strongest = max(strongest, _program(list(_words(node)), depth))
+            if not _may_nest(node.text or b""):
+                continue
         elif kind == "file_redirect" and _writes_file(node):
             strongest = max(strongest, WRITE)
         elif kind == "heredoc_body":
@@ -136,7 +142,8 @@ def _words(command: "Node") -> Iterator[str]:
 def _literal(node: "Node") -> str:
     kind = node.type
     if kind in ("word", "number"):
-        return re.sub(r"\\(.)", r"\1", _source(node))
+        text = _source(node)
+        return re.sub(r"\\(.)", r"\1", text) if "\\" in text else text
     if kind == "raw_string":
         return _source(node)[1:-1]
     if kind == "string":

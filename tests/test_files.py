@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import formats
-from jevbench.sources import files
+from jevbench.sources import files, workers
 from tests.helpers import messages, write_json, write_log
 
 
@@ -68,6 +68,23 @@ def test_damaged_lines_and_other_files_are_reported_with_their_place(cli):
         "a.jsonl:4 (nested too deeply)",
     ]
     assert found["executions"] == len(lines)
+
+
+@pytest.mark.parametrize("name", ["claude_code", "atif", "litellm"])
+def test_worker_processes_read_a_folder_the_same(cli, monkeypatch, name):
+    for seed in range(3):
+        path = write_log(f"logs/{seed}.jsonl", formats.WRITERS[name], steps=30, seed=seed)
+    path.write_bytes(path.read_bytes() + b"{oops\n")
+    Path("logs/notes.md").write_text("# Notes")
+
+    def imported():
+        summary, states = cli("import", "logs", "--json").json, cli("steps", "--variante", "progresso").out
+        cli("remove", "logs")
+        return summary, states
+
+    alone = imported()
+    monkeypatch.setattr(workers, "WORTH_STARTING_BYTES", 0)
+    assert imported() == alone
 
 
 def test_a_cut_gzip_keeps_what_came_before(cli):

@@ -21,7 +21,7 @@ PROBE = """
 const visible = () => document.querySelectorAll(".miss:not([hidden])").length;
 const found = {all: visible(), images: document.images.length, charts: document.querySelectorAll("figure svg").length};
 for (const filter of document.querySelectorAll("select")) {
-  const choose = (index) => { filter.selectedIndex = index; filter.dispatchEvent(new Event("change", {bubbles: true})); };
+  const choose = (at) => { filter.selectedIndex = at; filter.dispatchEvent(new Event("change", {bubbles: true})); };
   found[filter.name] = [...filter.options].slice(1).map((_, index) => (choose(index + 1), visible()));
   choose(0);
 }

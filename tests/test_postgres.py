@@ -22,7 +22,8 @@ SCHEMA = """
 CREATE TABLE projects (id text, slug text);
 CREATE TABLE sessions (id text, project_id text, status text, termination_reason text);
 CREATE TABLE session_events (
-    id text, session_id text, seq int, type text, actor_kind text, actor_id text, payload jsonb, created_at timestamptz);
+    id text, session_id text, seq int, type text, actor_kind text, actor_id text, payload jsonb,
+    created_at timestamptz);
 CREATE TABLE token_usage (session_id text, actor_kind text, actor_id text, model_name text, input_tokens int,
     output_tokens int, cost_micros bigint, created_at timestamptz);
 CREATE TABLE agent_instructions (project_id text, agent text, content text);

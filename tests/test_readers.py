@@ -24,7 +24,7 @@ SHAPE = Shape(steps=25, jobs_per_run=2, noise=0.3, cached=True, schema_fields=1,
 
 
 def read(*paths, catalogs=None):
-    found = read_logs([(Path(path).resolve(), True) for path in paths], catalogs or UserCatalogs(), Findings())
+    found = read_logs({Path(path).resolve(): True for path in paths}, catalogs or UserCatalogs(), Findings())
     return [conversation for conversation in found if conversation.steps]
 
 

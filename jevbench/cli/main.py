@@ -1,5 +1,6 @@
 """The `jevbench` command."""
 
+import gc
 import os
 import sqlite3
 import sys
@@ -80,6 +81,7 @@ def application(only: str | None = None) -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     # The matrices are small, and extra BLAS threads only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)  # most objects here are short-lived and in no cycle; looking for cycles is the cost
     words = [word for word in (sys.argv[1:] if arguments is None else arguments) if word != "--"]
     try:
         application(next(iter(words), None))(words, prog_name="jevbench")

@@ -1,9 +1,13 @@
 """All number formatting."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from jevbench.measure.intervals import Difference, Interval, Rate
+if TYPE_CHECKING:  # commands that print no rate need not load SciPy
+    from jevbench.measure.intervals import Difference, Interval, Rate
 
 DASH = "–"
 LEGEND = "Rates read: hits/n, percent, (95% Wilson interval), [95% group-aware interval]. Trust the second."

@@ -18,6 +18,7 @@ STATUSES = (
 )
 UNASKED, OK = 0, 1
 RANKED = 3
+_BLOCK = 2**14  # steps ranked at a time, to bound the copy
 _STATUS_CODES = {name: code for code, name in enumerate(STATUSES)}
 
 
@@ -61,15 +62,16 @@ class Answers:
 def from_probabilities(router: str, variant: str, probabilities: Scores) -> Answers:
     """Ties rank in column order."""
     n = len(probabilities)
-    ranking, confidence = np.full((n, RANKED), NOTHING), np.zeros(n)
-    for start in range(0, n if probabilities.shape[1] else 0, 2**14):
-        block = np.array(probabilities[start : start + 2**14])
+    ranking, values = np.zeros((n, RANKED), int), np.zeros((n, RANKED))
+    for start in range(0, n if probabilities.shape[1] else 0, _BLOCK):
+        block, part = np.array(probabilities[start : start + _BLOCK]), slice(start, start + _BLOCK)
         rows = np.arange(len(block))
-        confidence[start + rows] = block.max(1)
         for place in range(RANKED):
-            best = block.argmax(1)
-            ranking[start + rows, place] = np.where(block[rows, best] > 0, best, NOTHING)
+            ranking[part, place] = best = block.argmax(1)
+            values[part, place] = block[rows, best]
             block[rows, best] = 0
+    ranking[values <= 0] = NOTHING
+    confidence = values[:, 0]
     return Answers(router, variant, np.full(n, OK), ranking[:, 0], confidence, ranking, lambda: probabilities)
 
 

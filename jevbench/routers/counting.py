@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -26,21 +27,32 @@ def repeat_previous(variant: str, previous: Ints, offered: Bools) -> Answers:
     )
 
 
-class Markov(Struct, tag="markov", tag_field="kind"):
+class Markov(Struct, dict=True, tag="markov", tag_field="kind"):
     """How often each tool followed each other one, by agent. The first tool of an execution follows ""."""
 
     counts: dict[str, dict[str, dict[str, int]]]
 
-    def weights(self, agent: str, previous: str, tools: Sequence[str]) -> Scores:
-        """The counts after this tool, smoothed towards the agent's, then towards everyone's."""
-        own = self.counts.get(agent, {})
-        everyone = [after for by_previous in self.counts.values() for after in by_previous.values()]
-        belief = np.full(len(tools), 0.01)
-        for tables in (everyone, own.values(), [own.get(previous, {})]):
-            counts: Counter[str] = Counter()
-            for after in tables:
-                counts.update(after)
-            belief = (np.array([counts[tool] for tool in tools]) + belief) / (counts.total() + 1)
+    @cached_property
+    def _totals(self) -> dict[str | None, Counter[str]]:
+        """By agent, and for everyone under None."""
+        totals: dict[str | None, Counter[str]] = {agent: Counter() for agent in (None, *self.counts)}
+        for agent, by_previous in self.counts.items():
+            for after in by_previous.values():
+                totals[agent].update(after)
+            totals[None].update(totals[agent])
+        return totals
+
+    def weights(self, agent: str, previous: Sequence[str], tools: Sequence[str]) -> Scores:
+        """One row for each previous tool: the counts after it, smoothed towards the agent's, then everyone's."""
+        column = {tool: position for position, tool in enumerate(tools)}
+        after = [self.counts.get(agent, {}).get(tool, {}) for tool in previous]
+        belief = np.full((1, len(tools)), 0.01)
+        for rows in ([self._totals[None]], [self._totals.get(agent, Counter())], after):
+            counts = np.zeros((len(rows), len(tools) + 1))  # the last column takes tools that are not on offer
+            for row, times in enumerate(rows):
+                for tool, seen in times.items():
+                    counts[row, column.get(tool, -1)] += seen
+            belief = (counts[:, :-1] + belief) / (counts.sum(1, keepdims=True) + 1)
         return np.array(belief.clip(1e-30), np.float32)
 
 
@@ -55,12 +67,14 @@ def fit_markov(table: Table, training: Bools) -> Markov:
 
 
 def markov_probabilities(model: Markov, table: Table, rows: Ints) -> Scores:
-    width = len(table.tools) + 1
-    context = table.steps.agent[rows] * width + np.maximum(table.steps.previous[rows], -1) + 1
-    contexts, position = np.unique(context, return_inverse=True)
-    names = ["", *table.tools]
-    weights = [model.weights(table.agents[code // width], names[code % width], table.tools) for code in contexts]
-    return normalized(np.array(weights, np.float32).reshape(len(contexts), width - 1)[position] * table.offered[rows])
+    weights, names = np.zeros((len(rows), len(table.tools)), np.float32), ["", *table.tools]
+    agents = table.steps.agent[rows]
+    for agent in np.unique(agents).tolist():
+        own = agents == agent
+        previous, position = np.unique(table.steps.previous[rows[own]].clip(-1) + 1, return_inverse=True)
+        weights[own] = model.weights(table.agents[agent], [names[code] for code in previous], table.tools)[position]
+    weights *= table.offered[rows]
+    return normalized(weights)
 
 
 def normalized(weights: Scores) -> Scores:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from jevbench.model import Tool
 
 _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[^\W\d_][a-zß-ÿ]+|[^\W\d_\x00-\xff]+")
 _SHAPE = re.compile(r"[^\W\d]+|\b[01]\b")
+_ONLY_LETTERS = bytes(byte if byte > 127 or chr(byte).isalpha() else 32 for byte in range(256))
 _STEM_LENGTH = 6
 _TEXTS = ("request", "said", "result", "arguments")
 _RECENT = 3
@@ -23,10 +25,16 @@ N_SIGNALS = _RECENT + 4 + 3 * len(_TEXTS) + 2
 Words = frozenset[str]
 
 
+@lru_cache(maxsize=2**16)
+def _stems(letters: bytes) -> tuple[str, ...]:
+    """Lower-case word beginnings: a crude stemmer that needs no language."""
+    return tuple(word.lower().removesuffix("s")[:_STEM_LENGTH] for word in _WORD.findall(letters.decode()))
+
+
 @lru_cache(maxsize=2048)  # a text recurs in the next few states
 def words(text: str) -> Words:
-    """Lower-case word beginnings: a crude stemmer that needs no language."""
-    return frozenset(word.lower().removesuffix("s")[:_STEM_LENGTH] for word in set(_WORD.findall(text)))
+    runs = text.encode(errors="replace").translate(_ONLY_LETTERS).split()
+    return frozenset(chain.from_iterable(map(_stems, runs)))
 
 
 @dataclass(frozen=True)
@@ -110,7 +118,9 @@ class ToolIndex:
         in_descriptions = [words((tool.description or "")[:400]) for tool in tools]
         vocabulary = sorted(frozenset().union(*in_names, *in_descriptions))
         self._word_row = {word: row for row, word in enumerate(vocabulary)}
-        self._weights = np.hstack([self._weigh(in_names, 1), self._weigh(in_descriptions, 2)])
+        self._words = frozenset(vocabulary)
+        by_name = self._weigh(in_names, 1)
+        self._weights = np.hstack([by_name, self._weigh(in_descriptions, 2), np.zeros_like(by_name)])
         self.match = lru_cache(maxsize=64)(self._match)
 
     def _weigh(self, bags: list[Words], norm: int) -> Scores:
@@ -123,10 +133,9 @@ class ToolIndex:
 
     def _match(self, text: str) -> Scores:
         """Three rows: the text's overlap with each name, with each description, and whether it names the tool."""
-        overlap = self._weights[sorted(self._word_row[word] for word in words(text) if word in self._word_row)].sum(0)
-        match = np.zeros((3, len(self.names)), np.float32)
-        match[:2] = overlap.reshape(2, -1)
-        for column in np.flatnonzero(match[0] > 0.999).tolist():
+        rows = sorted(map(self._word_row.__getitem__, words(text) & self._words))
+        match: Scores = self._weights.take(rows, 0).sum(0).reshape(3, -1)
+        for column in (match[0] > 0.999).nonzero()[0].tolist():
             match[2, column] = self._short[column] in text
         return match
 

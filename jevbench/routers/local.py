@@ -16,9 +16,11 @@ def feature_rows(vocabulary: Vocabulary, reading: Reading) -> tuple[list[int], l
     rows: list[int] = []
     values: list[float] = []
     for role, bag, weight in reading.bags:
-        known = vocabulary.get(role, {})
+        known = vocabulary.get(role)
+        if not (known and bag):
+            continue
         # Sorted, because set order changes from run to run and the order of a sum changes its last digits.
-        found = sorted(map(known.__getitem__, known.keys() & bag))
+        found = sorted([known[feature] for feature in bag if feature in known])
         rows += found
         values += [weight] * len(found)
     return rows, values
@@ -55,7 +57,7 @@ class Local(Struct, dict=True, tag="local", tag_field="kind"):
         rows, values = feature_rows(self.vocabulary, reading)
         logits = self._signal_weights @ index.signals(reading)
         if self.tools:
-            logits += (np.array(values, np.float32) @ self._matrix[rows])[columns]
+            logits += (np.array(values, np.float32) @ self._matrix.take(rows, 0))[columns]
         odds: Scores = np.exp(np.maximum(logits - logits.max(), -60))
         odds /= odds.sum()
         return odds

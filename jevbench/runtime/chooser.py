@@ -1,6 +1,5 @@
 """One live step through the replay's own state builder and policies, as a batch of one."""
 
-import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,10 +14,10 @@ from jevbench.routers.answers import Answers, from_probabilities, from_records
 from jevbench.routers.counting import Markov, normalized, repeat_previous
 from jevbench.routers.features import ToolIndex, read_state
 from jevbench.routers.local import Local
-from jevbench.runtime.decision import Decision, as_json
+from jevbench.runtime.decision import Decision
 from jevbench.runtime.file import RouterFile
-from jevbench.sources.messages import feed, text_of
-from jevbench.sources.transcript import Transcript, reply_identity
+from jevbench.runtime.memory import Histories, Recent
+from jevbench.sources.transcript import reply_identity
 from jevbench.state.builder import StateBuilder
 from jevbench.state.variants import VARIANTS
 
@@ -52,8 +51,8 @@ class Chooser:
     def __init__(self, file: RouterFile) -> None:
         self.file = file
         self._columns = lru_cache(maxsize=64)(self._make_columns)
-        self._sticky: dict[int, dict[str, float]] = {}
-        self._lock = threading.Lock()
+        self._histories = Histories(tuple(file.family.injected))
+        self._sticky: Recent[int, dict[str, float]] = Recent(_STICKY_STEPS)
 
     def _make_columns(self, agent: str, tools: Toolset) -> Columns:
         names, learned = sorted(tool.name for tool in tools), self.file.learned
@@ -62,12 +61,9 @@ class Chooser:
         return Columns(tools, names, self.file.habits_for([agent], names), index, columns)
 
     def read(self, agent: str, messages: Any, tools: Toolset, system: Any) -> Situation:
-        transcript = Transcript(Conversation(agent=agent), tuple(self.file.family.injected))
-        transcript.system(text_of(system))
-        feed(transcript, map(as_json, messages))
-        previous = next((step.calls[-1].tool for step in reversed(transcript.steps) if step.calls), None)
-        transcript.step()
-        return Situation(transcript.conversation, self._columns(agent, tools), previous)
+        steps = self._histories.steps(messages, system)
+        previous = next((step.calls[-1].tool for step in reversed(steps) if step.calls), None)
+        return Situation(Conversation(agent=agent, steps=steps), self._columns(agent, tools), previous)
 
     def state(self, situation: Situation) -> Json:
         builder = StateBuilder(situation.conversation, VARIANTS[self.file.variant], self.file.family)
@@ -93,7 +89,7 @@ class Chooser:
         if history:
             scores = policy_scores("P6", batch)[0].clip(max=ALWAYS).tolist()
             decision._sticky = (carried or {}) | dict(zip(names, scores, strict=True))
-            self._remember(history[-1], decision._sticky)
+            self._sticky.put(history[-1], decision._sticky)
         choice = int(answers.choice[0])
         if file.policy != "P7" and choice != NOTHING:
             decision.choice = NO_TOOL if choice == RESERVED else names[choice]
@@ -109,7 +105,7 @@ class Chooser:
             assert columns.index and columns.learned_columns is not None
             row = file.learned.probabilities(read_state(self.state(situation)), columns.index, columns.learned_columns)
         elif isinstance(file.learned, Markov):
-            row = file.learned.weights(situation.conversation.agent, situation.previous or "", columns.names)
+            row = file.learned.weights(situation.conversation.agent, [situation.previous or ""], columns.names)[0]
         else:
             return repeat_previous(file.variant, previous, np.ones((1, len(columns.names)), bool))
         return from_probabilities(file.router, file.variant, normalized(row[None]))
@@ -121,9 +117,3 @@ class Chooser:
             links.append(link := hash((link, step.user)))
             link = hash((link, reply_identity(step)))
         return links
-
-    def _remember(self, link: int, scores: dict[str, float]) -> None:
-        with self._lock:
-            self._sticky[link] = scores
-            if len(self._sticky) > _STICKY_STEPS:
-                del self._sticky[next(iter(self._sticky))]

@@ -16,9 +16,9 @@ from jevbench.model import BYTES_PER_TOKEN, NO_TOOL, Answer
 from jevbench.prices import Price, PriceBook
 from jevbench.providers.endpoint import DEFAULT_MODEL, Endpoint, decisions_endpoint
 from jevbench.runtime.chooser import Chooser, Situation
-from jevbench.runtime.decision import CODE, INFRA, MODEL, Decision, as_json
+from jevbench.runtime.decision import CODE, INFRA, MODEL, Decision
 from jevbench.runtime.file import RouterFile, brabo_rule, read_router_file
-from jevbench.sources.tools import name_of, read_tools
+from jevbench.runtime.memory import Catalogs
 from jevbench.state.question import MAX_LABELS, decision_body, question
 from jevbench.state.variants import VARIANTS
 from jevbench.storage import home
@@ -70,6 +70,7 @@ class Router:
         self.off_for = [off_for] if isinstance(off_for, str) else list(off_for)
         self.model = name = model or file.model or DEFAULT_MODEL
         self._chooser = Chooser(file)
+        self._catalogs = Catalogs()
         self._warned: set[str] = set()
         self._submit = submit if file.router == "jev" else None
         if file.router == "jev" and submit is None:
@@ -142,15 +143,14 @@ class Router:
         decision = turn.decision
         try:
             turn.tools = list(tools or ())
-            definitions = list(map(as_json, turn.tools))
-            turn.names = list(map(name_of, definitions))
+            turn.names, catalog = self._catalogs.read(turn.tools)
             decision.menu_before = decision.menu_after = [name for name in turn.names if name]
             if not self.enabled or len(decision.menu_before) < 2 or matches(chat_model or "", self.off_for):
                 return turn
             decision.asked, decision._repeats = True, self.file.policy != "P7"
             if NO_TOOL in turn.names:
                 return self._fall_back(turn, CODE, f"a tool is named {NO_TOOL}, like the reserved option")
-            turn.situation = self._chooser.read(agent, messages, read_tools(definitions) or (), system)
+            turn.situation = self._chooser.read(agent, messages, catalog, system)
             decision.previous_tool = turn.situation.previous
             if self._submit:
                 asked = question(turn.situation.columns.tools, VARIANTS[self.file.variant], self.file.family.wording)

@@ -1,10 +1,9 @@
 """Freezes logs as a snapshot, whole or not at all."""
 
-import gc
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -19,11 +18,9 @@ from jevbench.snapshot.store import Snapshot, read_parts
 from jevbench.snapshot.writer import PartWriter, write_table
 from jevbench.sources.files import Findings, expand
 from jevbench.sources.otel import NO_CONTENT
-from jevbench.sources.reader import read_logs
+from jevbench.sources.reader import Watch, read_logs
 from jevbench.sources.user_catalogs import UserCatalogs
 from jevbench.storage import private_folder, refuse_inside_git, write_private
-
-Watch = Callable[[list[Path]], Iterable[Path]]
 
 
 def catalog_digest(paths: Sequence[Path]) -> str:
@@ -74,7 +71,6 @@ def import_logs(logs: Logs, name: str, folder: Path, watch: Watch = iter) -> Sna
     refuse_inside_git(folder)
     draft = Path(tempfile.mkdtemp(dir=private_folder(folder.parent), prefix=".importing-"))
     retired = draft.with_name(draft.name + "-old")
-    gc.disable()  # millions of short-lived objects and no cycles: collecting them would take a third of the time
     try:
         write_private(draft / MANIFEST, encode(_write_tables(logs, name, draft, watch)))
         if folder.exists():
@@ -85,7 +81,6 @@ def import_logs(logs: Logs, name: str, folder: Path, watch: Watch = iter) -> Sna
             if not (folder / MANIFEST).exists():  # else another process has just imported the same logs
                 raise
     finally:
-        gc.enable()
         for leftover in (draft, retired):
             shutil.rmtree(leftover, ignore_errors=True)
     return Snapshot(folder)
@@ -94,8 +89,7 @@ def import_logs(logs: Logs, name: str, folder: Path, watch: Watch = iter) -> Sna
 def _write_tables(logs: Logs, name: str, folder: Path, watch: Watch) -> Manifest:
     fingerprint, given, findings = logs.fingerprint, UserCatalogs(logs.catalogs), Findings()
     writer = PartWriter(folder, given, findings)
-    files: Iterator[tuple[Path, bool]] = ((path, logs.files[path]) for path in watch(list(logs.files)))
-    writer.write(read_logs(files, given, findings, logs.format))
+    writer.write(read_logs(logs.files, given, findings, logs.format, watch))
     if not writer.steps:
         raise JevbenchError(_why_no_steps(logs, findings))
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from jevbench.errors import JevbenchError, UsageError
 from jevbench.snapshot.format import MANIFEST
-from jevbench.snapshot.importer import Logs, Watch, import_logs
+from jevbench.snapshot.importer import Logs, import_logs
 from jevbench.snapshot.store import Snapshot
+from jevbench.sources.reader import Watch
 from jevbench.storage import home, shipped, write_private
 
 DEMO = "demo"

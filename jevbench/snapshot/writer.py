@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ import polars as pl
 from msgspec.structs import astuple
 
 from jevbench.model import Conversation, Step, Toolset
-from jevbench.shell import class_of_call
 from jevbench.snapshot.catalogs import CatalogCollector
 from jevbench.snapshot.format import DERIVED, STORED
 from jevbench.sources.files import Findings
@@ -92,8 +92,7 @@ class PartWriter:
         return continues
 
     def _add_steps(self, conversation: Conversation) -> None:
-        family = self._given.family(conversation.family)
-        shells, no_task = family.shells, family.wording.no_task
+        no_task = self._given.family(conversation.family).wording.no_task
         heard = unanswered = False
         offered: Toolset | None = ()
         catalog = system = history = number = start = 0
@@ -110,8 +109,6 @@ class PartWriter:
             row = None if step.copied else self.steps
             reply, results = len(step.text), 0
             for call in step.calls:
-                if call.tool in shells:
-                    call.shell_class = class_of_call(call.arguments, shells[call.tool])
                 unanswered = call.result is None
                 reply += len(call.tool) + len(call.arguments)
                 results += len(call.result or call.rebuilt or "")
@@ -146,7 +143,7 @@ def _opening(conversation: Conversation) -> str | None:
 
 def _frame(table: str, rows: list[tuple[Any, ...]]) -> pl.DataFrame:
     schema = STORED[table] | DERIVED[table]
-    return pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=False)), schema=schema)
+    return pl.DataFrame({name: list(map(itemgetter(at), rows)) for at, name in enumerate(schema)}, schema)
 
 
 def _write_part(folder: Path, number: int, frames: dict[str, pl.DataFrame]) -> None:

@@ -60,7 +60,7 @@ class _Thread:
         self.conversation = conversation
         self.tools: Toolset | None = None
         self.responses: dict[str, int] = {}
-        self.usage: dict[int, Raw] = {}
+        self.usage: dict[int, bytes] = {}
         self.clock: Any = None
         self.last_input: Any = None
 
@@ -102,7 +102,7 @@ class _Thread:
             if response_id:
                 self.responses[response_id] = index
         feed_reply(self.transcript, message.content, index)
-        self.usage[index] = message.usage.copy()
+        self.usage[index] = bytes(message.usage)
 
     def _totals(self, line: _Line) -> None:
         conversation = self.conversation
@@ -119,7 +119,7 @@ class _Thread:
 
     def finish(self) -> Conversation:
         for index, usage in self.usage.items():
-            record_usage(self.transcript.steps[index], parse(bytes(usage)))
+            record_usage(self.transcript.steps[index], parse(usage))
         if not self.conversation.outcome and text_of(self.last_input).startswith("[Request interrupted"):
             self.conversation.outcome = "interrupted"
         self.conversation.ending = endings.ending_of(self.conversation.outcome)

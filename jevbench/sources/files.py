@@ -22,6 +22,7 @@ from jevbench.jsontext import Json, compact, encode, parse
 
 MAX_LINE_BYTES = 256 * 2**20
 MAX_DOCUMENT_BYTES = 2 * 2**30
+_BRACE, _BRACKET, _LINE_BREAK = b"{[\n"
 _PLACES_KEPT = 20
 _SNIFFED_BYTES = 2**16
 _SNIFFED_LINES = 20
@@ -47,6 +48,14 @@ class Findings(Struct):
         if place and len(self.places.setdefault(reason, [])) < _PLACES_KEPT:
             self.places[reason].append(place)
 
+    def absorb(self, other: "Findings") -> None:
+        for name, files in other.formats.items():
+            self.formats[name] = self.formats.get(name, 0) + files
+        for reason, times in other.left_out.items():
+            self.skip(reason, times=times)
+            for place in other.places.get(reason, ()):
+                self.skip(reason, place, times=0)
+
 
 class NoLog(Exception):
     """The file is not a log; the message says why."""
@@ -63,8 +72,10 @@ def expand(sources: Sequence[str]) -> dict[Path, bool]:
                 f"No such file, folder or snapshot: {source}. `jevbench snapshots` lists the snapshots."
             )
         for match in found:
-            for file in _walk(match) if match.is_dir() else [match]:
-                files.setdefault(file.resolve(), file == path and len(sources) == 1)
+            if match.is_dir():
+                files |= dict.fromkeys(_walk(match.resolve()), False)
+            else:
+                files[match.resolve()] = match == path and len(sources) == 1
     return files
 
 
@@ -158,7 +169,7 @@ class LogFile:
         with ExitStack() as stack:
             try:
                 for line, record in self._split(self._open(stack)):
-                    if record.startswith(b"["):
+                    if record[0] == _BRACKET:
                         yield from ((line, item) for item in _items(record))
                     else:
                         yield line, record
@@ -168,14 +179,14 @@ class LogFile:
                 self.damage.append((self.sound + len(self.damage) + 1, "the file is cut short here"))
 
     def _open(self, stack: ExitStack) -> IO[bytes]:
-        plain = stack.enter_context(io.BufferedReader(io.FileIO(self.path), 2**18))
+        plain = stack.enter_context(io.BufferedReader(io.FileIO(self.path), _SNIFFED_BYTES))
         file: io.BufferedReader[Any] = plain
         if plain.peek(2).startswith(b"\x1f\x8b"):
             file = io.BufferedReader(cast(io.RawIOBase, gzip.GzipFile(fileobj=plain)), _SNIFFED_BYTES)
         head = file.peek(_SNIFFED_BYTES)[:_SNIFFED_BYTES]
         encoding = json.detect_encoding(head)
         text = head.decode(encoding, "replace")
-        if not text.strip():
+        if not text or text.isspace():
             raise NoLog("it is empty")
         if head.startswith(b"\x28\xb5\x2f\xfd"):
             raise NoLog("it is compressed with zstd; unpack it first")
@@ -201,12 +212,13 @@ class LogFile:
         number, limit = 0, MAX_DOCUMENT_BYTES  # the first line may be a whole document
         while text := file.readline(limit + 1):
             number += 1
-            self._limit(len(text), limit, number)
+            is_plain = text[0] == _BRACE and text[-1] == _LINE_BREAK and len(text) <= limit
+            if not is_plain:
+                self._limit(len(text), limit, number)
+                self._unfinished_line = number * (text[-1] != _LINE_BREAK)
+                text = text.removeprefix(codecs.BOM_UTF8)
             limit = MAX_LINE_BYTES
-            if not text.endswith(b"\n"):
-                self._unfinished_line = number
-            text = text.removeprefix(codecs.BOM_UTF8)
-            if not text.isspace() and text:
+            if is_plain or text.strip():
                 yield number, text
 
     def _limit(self, size: int, limit: int, line: int) -> None:

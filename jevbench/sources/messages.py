@@ -60,22 +60,31 @@ def feed_message(transcript: Transcript, message: Json) -> None:
         _feed_tool(transcript, message, content)
 
 
+def _parts(content: Any) -> list[Any]:
+    return content if isinstance(content, list) else text_parts(content)
+
+
 def feed_user(transcript: Transcript, content: Any) -> None:
-    for block in mappings(content):
-        if block.get("type") in _RESULT_BLOCKS:
-            _feed_result_block(transcript, block)
-    transcript.user(*text_parts(content))
+    said = []
+    for part in _parts(content):
+        if isinstance(part, dict) and part.get("type") in _RESULT_BLOCKS:
+            _feed_result_block(transcript, part)
+        elif text := _part_text(part):
+            said.append(text)
+    if said:
+        transcript.user(*said)
 
 
 def feed_reply(transcript: Transcript, content: Any, index: int = -1) -> None:
-    transcript.say(text_of(content), index)
-    for block in mappings(content):
-        kind = string(block.get("type")) or ""
+    for part in _parts(content):
+        kind = part.get("type") if isinstance(part, dict) else None
         if kind in _CALL_BLOCKS:
-            arguments = block.get("input", block.get("arguments"))
-            transcript.call(string(block.get("id")), string(block.get("name")), arguments, index)
-        elif kind.endswith("_tool_result"):
-            _feed_result_block(transcript, block)
+            arguments = part.get("input", part.get("arguments"))
+            transcript.call(string(part.get("id")), string(part.get("name")), arguments, index)
+        elif isinstance(kind, str) and kind.endswith("_tool_result"):
+            _feed_result_block(transcript, part)
+        elif text := _part_text(part):
+            transcript.say(text, index)
 
 
 def _feed_result_block(transcript: Transcript, block: Json) -> None:

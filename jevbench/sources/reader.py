@@ -1,11 +1,15 @@
 """Tells each file's format from its content, and hands it to that format's reader."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
+
+import msgspec
 
 from jevbench.errors import JevbenchError, unknown_name
 from jevbench.jsontext import parse
-from jevbench.model import Conversation
+from jevbench.model import Conversation, Toolset
+from jevbench.shell import class_of_call
 from jevbench.sources.atif import read_atif
 from jevbench.sources.brabo import read_brabo
 from jevbench.sources.chat import HISTORY_KEYS, REQUEST_KEYS, read_chat
@@ -15,7 +19,13 @@ from jevbench.sources.files import Findings, LogFile, NoLog, fields_of
 from jevbench.sources.joiner import Joiner
 from jevbench.sources.otel import read_otel
 from jevbench.sources.user_catalogs import UserCatalogs
+from jevbench.sources.workers import in_workers
 
+Watch = Callable[[list[Path]], Iterable[Path]]
+_Packed = tuple[bytes, list[Toolset | None]]
+
+_decode_packed = msgspec.msgpack.Decoder(tuple[list[Conversation], Findings]).decode
+_FAMILY_READERS = {"brabo": read_brabo, "claude-code": read_claude_code, "codex": read_codex}
 _RECORDS_EXAMINED = 200
 _CHAT_FORMATS = ("chat", "openai-chat", "openai-responses", "anthropic-messages", "litellm")
 FORMATS = ("brabo", "claude-code", "codex", "atif", "otel", *_CHAT_FORMATS)
@@ -39,37 +49,84 @@ _SIGNATURES: dict[str, list[set[str]]] = {
 
 
 def read_logs(
-    files: Iterable[tuple[Path, bool]], catalogs: UserCatalogs, findings: Findings, forced: str | None = None
+    files: Mapping[Path, bool],
+    catalogs: UserCatalogs,
+    findings: Findings,
+    forced: str | None = None,
+    watch: Watch = iter,
 ) -> Iterator[Conversation]:
     """Conversations from files, each with whether it was named on its own and so must be a log."""
     if forced and forced not in FORMATS:
         raise unknown_name("format", forced, FORMATS)
     joiner = Joiner(findings)
-    readers: dict[str, Callable[[LogFile], Iterator[Conversation]]] = {
-        "brabo": lambda file: read_brabo(file, catalogs.family("brabo")),
-        "claude-code": lambda file: read_claude_code(file, catalogs.family("claude-code")),
-        "codex": lambda file: read_codex(file, catalogs.family("codex")),
-        "atif": read_atif,
-        "otel": read_otel,
-        **dict.fromkeys(_CHAT_FORMATS, lambda file: read_chat(file, joiner)),
-    }
-    for path, named in files:
-        file = LogFile(path, findings)
-        try:
-            name = forced or _detect(file)
-            yield from readers[name](file)
-        except NoLog as reason:
-            if named:
-                raise JevbenchError(
-                    f"{path} cannot be read as a log: {reason}. docs/log-formats.md lists the formats."
-                ) from None
-            findings.skip("files that are no logs", f"{path} ({reason})")
-        except RecursionError:
-            raise JevbenchError(f"{path} holds a record that is nested too deeply. Remove that record.") from None
+    read_ahead = in_workers(partial(_read_alone, catalogs=catalogs, forced=forced), list(files))
+    for path, ready in zip(watch(list(files)), read_ahead, strict=True):
+        if ready is None:
+            yield from _classified(_read_file(LogFile(path, findings), files[path], catalogs, forced, joiner), catalogs)
         else:
-            file.account_for_damage()
-            findings.formats[name] = findings.formats.get(name, 0) + 1
-    yield from joiner.finish()
+            conversations, found = _unpack(ready)
+            findings.absorb(found)
+            yield from conversations
+    yield from _classified(joiner.finish(), catalogs)
+
+
+def _classified(conversations: Iterable[Conversation], catalogs: UserCatalogs) -> Iterator[Conversation]:
+    for conversation in conversations:
+        shells = catalogs.family(conversation.family).shells
+        for step in conversation.steps if shells else ():
+            for call in step.calls:
+                if call.tool in shells:
+                    call.shell_class = class_of_call(call.arguments, shells[call.tool])
+        yield conversation
+
+
+def _read_alone(path: Path, catalogs: UserCatalogs, forced: str | None) -> _Packed | None:
+    """None for a chat log, whose conversations may run on in other files."""
+    file = LogFile(path, Findings())
+    try:
+        name = forced or _detect(file)
+    except NoLog:
+        return None
+    if name in _CHAT_FORMATS:
+        return None
+    conversations = list(_classified(_read_file(file, False, catalogs, name, Joiner(file.findings)), catalogs))
+    # MessagePack is three times as fast as pickle, but only pickle sends a shared list of tools once.
+    steps = [step for conversation in conversations for step in conversation.steps]
+    toolsets = [step.tools for step in steps]
+    for step in steps:
+        step.tools = None
+    return msgspec.msgpack.encode((conversations, file.findings)), toolsets
+
+
+def _unpack(packed: _Packed) -> tuple[list[Conversation], Findings]:
+    conversations, findings = _decode_packed(packed[0])
+    for step, tools in zip((step for found in conversations for step in found.steps), packed[1], strict=True):
+        step.tools = tools
+    return conversations, findings
+
+
+def _read_file(
+    file: LogFile, named: bool, catalogs: UserCatalogs, forced: str | None, joiner: Joiner
+) -> Iterator[Conversation]:
+    try:
+        name = forced or _detect(file)
+        if name in _CHAT_FORMATS:
+            yield from read_chat(file, joiner)
+        elif name in _FAMILY_READERS:
+            yield from _FAMILY_READERS[name](file, catalogs.family(name))
+        else:
+            yield from read_atif(file) if name == "atif" else read_otel(file)
+    except NoLog as reason:
+        if named:
+            raise JevbenchError(
+                f"{file.path} cannot be read as a log: {reason}. docs/log-formats.md lists the formats."
+            ) from None
+        file.findings.skip("files that are no logs", f"{file.path} ({reason})")
+    except RecursionError:
+        raise JevbenchError(f"{file.path} holds a record that is nested too deeply. Remove that record.") from None
+    else:
+        file.account_for_damage()
+        file.findings.formats[name] = file.findings.formats.get(name, 0) + 1
 
 
 def _detect(file: LogFile) -> str:

@@ -31,20 +31,23 @@ class Transcript:
         if text:
             self._said.append(text)
 
-    def step(self) -> Step:
+    def upcoming(self) -> Step:
+        """The next step, before its reply."""
         step = Step(system=self._system, compacted=self.compacted)
         if self._said:
-            step.user = self._said.pop()
-            step.preamble = "\n\n".join(self._said) or None
-            self._said.clear()
+            step.user, step.preamble = self._said[-1], "\n\n".join(self._said[:-1]) or None
+        return step
+
+    def step(self) -> Step:
+        step = self.upcoming()
+        self._said.clear()
         self._system, self.compacted = None, False
         self.steps.append(step)
         return step
 
     def say(self, text: str, index: int = -1) -> None:
         step = self.steps[index]
-        if text:
-            step.text = f"{step.text}\n{text}" if step.text else text
+        step.text = f"{step.text}\n{text}" if step.text else text
 
     def call(self, call_id: str | None, tool: str | None, arguments: Any, index: int = -1) -> Call:
         call = Call(tool or "", _arguments(arguments), call_id or "")
@@ -61,9 +64,10 @@ class Transcript:
         if not waiting:
             return
         position = len(waiting) - 1
-        while position and waiting[position - 1][0] == waiting[-1][0]:
-            position -= 1
-        position = next((at for at in range(position, len(waiting)) if waiting[at][1].tool == tool), position)
+        if position:
+            while position and waiting[position - 1][0] == waiting[-1][0]:
+                position -= 1
+            position = next((at for at in range(position, len(waiting)) if waiting[at][1].tool == tool), position)
         index, call = waiting.pop(position)
         call.result, call.ok, call.late = text, ok, len(self.steps) - 1 - index
 

@@ -8,7 +8,7 @@ from jevbench.model import Step
 
 def first_count(source: Json, *names: str) -> int | None:
     for name in names:
-        if name in source and (found := count(source[name])) is not None:
+        if (value := source.get(name)) is not None and (found := count(value)) is not None:
             return found
     return None
 
@@ -17,7 +17,8 @@ def record_usage(step: Step, value: Any) -> None:
     usage = mapping(value)
     if not usage:
         return
-    usage = mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details")) | usage
+    if details := usage.get("prompt_tokens_details") or usage.get("input_tokens_details"):
+        usage = mapping(details) | usage
     step.cache_read = first_count(
         usage, "cache_read_input_tokens", "cached_tokens", "cached_input_tokens", "prompt_cache_hit_tokens"
     )

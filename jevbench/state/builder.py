@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from jevbench.family import Family
 from jevbench.jsontext import Json, embedded, mapping
@@ -14,6 +15,7 @@ _PROMPT_CUT = 1500
 _LONGEST_CREDENTIAL = 600
 
 
+@lru_cache(maxsize=256)  # a live router sees the same texts at the next step
 def cut(text: str, limit: int) -> str:
     """Masks before it cuts, since half a credential no longer looks like one."""
     head = text[: limit + _LONGEST_CREDENTIAL]

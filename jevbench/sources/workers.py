@@ -1,0 +1,60 @@
+"""Reads the files of a large folder in other processes, in order and with bounded memory."""
+
+import gc
+import multiprocessing
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from itertools import repeat
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+WORTH_STARTING_BYTES = 100 * 2**20
+_BATCH_BYTES = 4 * 2**20
+_LARGEST_FILE_BYTES = 64 * 2**20  # a worker's result comes whole, so larger files are left to be streamed
+_MOST_WORKERS = 4
+
+
+def in_workers(read: Callable[[Path], T | None], paths: list[Path]) -> Iterator[T | None]:
+    """One result for each path. None means that the caller reads that file itself."""
+    sizes = [path.stat().st_size for path in paths]
+    workers = min(_MOST_WORKERS, os.cpu_count() or 1)
+    if workers < 2 or len(paths) < 2 or sum(sizes) < WORTH_STARTING_BYTES:
+        yield from repeat(None, len(paths))
+        return
+    context = multiprocessing.get_context("spawn")  # forking a process that has threads can deadlock
+    with ProcessPoolExecutor(workers, context, _prepare) as pool:
+        pending: deque[Future[list[T | None]]] = deque()
+        for batch in _batches(paths, sizes):
+            pending.append(pool.submit(_read_batch, read, batch))
+            if len(pending) > 2 * workers:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+
+
+def _prepare() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports the interruption, once
+    gc.set_threshold(200_000)
+    if hasattr(os, "nice"):
+        os.nice(10)  # every result passes through the parent, so it must never wait for a core
+
+
+def _batches(paths: list[Path], sizes: list[int]) -> Iterator[list[Path | None]]:
+    batch: list[Path | None] = []
+    total = 0
+    for path, size in zip(paths, sizes, strict=True):
+        unpacked = size * 8 if path.suffix == ".gz" else size
+        batch.append(path if unpacked <= _LARGEST_FILE_BYTES else None)
+        if (total := total + unpacked) > _BATCH_BYTES:
+            yield batch
+            batch, total = [], 0
+    yield batch
+
+
+def _read_batch(read: Callable[[Path], T | None], batch: list[Path | None]) -> list[T | None]:
+    return [read(path) if path else None for path in batch]
