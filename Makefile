@@ -29,7 +29,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 figures: $(READY)
-	$(BIN)/python -m benchmarks.figures $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.figures $(ARGS)
 
 generated: $(READY)
 	$(BIN)/python -m benchmarks.generated
