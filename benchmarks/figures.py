@@ -73,9 +73,8 @@ def corpora(traces: Path, scratch: Path) -> None:
         return import_logs(logs, name, scratch / folder / name)
 
     snapshots = {name: load(name, "plain") for name in DESIGNED_ON | OTHERS}
-    print(
-        f"\nMean of {SPLITS} splits.\n\n| corpus | local | markov | previous | commonest tool | P5 coverage | P5 tools | catalog |"
-    )
+    print(f"\nMean of {SPLITS} splits.\n")
+    print("| corpus | local | markov | previous | commonest tool | P5 coverage | P5 tools | catalog |")
     print("|---" + "|--:" * 7 + "|")
     means = {
         name: np.mean([scores(snapshot, split) for split in range(SPLITS)], 0) for name, snapshot in snapshots.items()
