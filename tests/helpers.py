@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ REFERENCE = ROOT.parent / "shared" / "brabo-reference"
 TRACES = ROOT.parent / "shared" / "traces"
 needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason="../shared/brabo-reference is absent")
 needs_traces = pytest.mark.skipif(not TRACES.is_dir(), reason="../shared/traces is absent")
+needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 
 
 def write_runs(path, runs, writer=formats.chat):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -14,9 +13,8 @@ from jevbench.live import rule, sandbox
 from jevbench.live.runs import OFF, ON, Run
 from jevbench.live.tasks import find_tasks, overlay
 from jevbench.live.workspace import Workspace
-from tests.helpers import call, spawn, wait_until, write_log, write_runs
+from tests.helpers import call, needs_sandbox, spawn, wait_until, write_log, write_runs
 
-needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 DEEPSEEK, HAIKU = "deepseek/deepseek-v4.1-flash", "anthropic/claude-haiku-4.5"
 
 
