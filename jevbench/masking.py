@@ -6,9 +6,13 @@ MASK = "[MASKED]"
 
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"  # a word's start, also after an escape inside JSON text
 _QUOTE = r"""\\*["']"""
-_QUOTED = rf"""(?P<secret>(?!\$|{re.escape(MASK)})[^"'\\\n]+)"""
-_BARE = rf"""(?P<secret>(?![$=]|{re.escape(MASK)})[^\s"'\\]+)"""
-_VARIABLE = r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS|_PWD|CREDENTIALS?|_AUTH|_DSN)(?:_[A-Z0-9_]{0,30})? ?= ?"
+_HIDDEN = re.escape(MASK)
+_BACKSLASH = r"""\\\\(?!\\*")|\\(?![nrtu"'\\])"""  # one that is part of the value, and no escape of JSON's
+_QUOTED = rf"""(?P<secret>(?!\$[{{(A-Z]|{_HIDDEN})(?:[^"'\\\n]|{_BACKSLASH})+)"""
+_BARE = rf"""(?P<secret>(?![$=]|{_HIDDEN})(?:[^\s"'\\]|{_BACKSLASH})+)"""
+# Where code looks the same as a setting, a secret is told from a name or a call by its digit.
+_RANDOM = r"""(?=[^\s"'\\(\[]{0,80}\d)(?![\w.]{1,80}[(\[]|\d{1,5}\b)"""
+_VARIABLE = r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|(?<![A-Z])PASS|_PWD|CREDENTIALS?|_AUTH|_DSN)(?:_[A-Z0-9_]{0,30})?"
 _FIELD = (
     r"(?i:password|passwd|passphrase|secret|(?:api|secret|access|private|account)[_-]?key"
     r"|(?:access|auth|api|refresh|session|bot)[_-]?token)"
@@ -29,11 +33,15 @@ _SHAPES = [
         (("eyj",), _START + r"(?P<secret>eyJ[\w-]{10,}(?:\.[\w.-]+|$))"),
         (("bearer ",), r"(?i:bearer) +(?P<secret>(?=[\w.~+/-]{0,80}[\d_-]|\w{20})[\w.~+/-]{8,}=*)"),
         (("authorization",), r"""(?i:authorization[\\"']*: *[\\"']*(?:basic|token|bearer)) +""" + _BARE),
-        (("://",), r"""://[^\s:/@"']{0,200}:(?P<secret>(?!\[MASKED)[^\s/"'\\]{1,500})@"""),
-        (_VARIABLE_HINTS, _VARIABLE + _QUOTE + _QUOTED),
-        (_VARIABLE_HINTS, _VARIABLE + _BARE),
+        (("cookie:",), r"""(?i:cookie): *(?P<secret>[\w.-]{1,80}=[^"'\\\n]+)"""),
+        (("://",), rf"""://[^\s:/@"']{{0,200}}:(?P<secret>(?!{_HIDDEN}|\d{{1,5}}/)[^\s"'\\]{{1,500}})@"""),
+        (("curl ",), rf"""curl [^\n|;]{{0,500}}?(?<= )(?:-u|--user) ?(?:{_QUOTE})?[^\s:"']{{1,200}}:{_BARE}"""),
+        (("--pass", "--token", "--api-key"), rf"--(?:password|token|api-key) (?:{_QUOTE})?(?![-<]){_BARE}"),
+        (_VARIABLE_HINTS, rf"{_VARIABLE}(?:{_QUOTE})? ?[:=] ?{_QUOTE}{_QUOTED}"),
+        (_VARIABLE_HINTS, rf"{_VARIABLE}(?: ?= ?|: {_RANDOM}){_BARE}"),
         (_FIELD_HINTS, rf"{_FIELD}(?:{_QUOTE})? ?[:=] ?{_QUOTE}{_QUOTED}"),
-        (_FIELD_HINTS, rf"{_FIELD}(?:=|: (?=[^\s\"'\\]{{0,80}}\d)){_BARE}"),
+        (_FIELD_HINTS, rf"{_FIELD}(?:=|(?::| =) {_RANDOM}){_BARE}"),
+        (("token",), rf"(?i:token)(?:{_QUOTE})? ?[:=] ?(?:{_QUOTE})?(?=[\w.~+/-]{{16}}){_RANDOM}{_BARE}"),
     )
 ]
 _HINTS = tuple({hint for hints, _ in _SHAPES for hint in hints})

@@ -28,6 +28,18 @@ SHAPES = [
     '{"api_key": "%s"}',
     "password: %s",
     "https://x/?access_token=%s",
+    "https://x/?token=%s",
+    "aws_secret_access_key = %s",
+    '{"env": {"SLACK_TOKEN": "%s"}}',
+    '{"token": "%s"}',
+    "GITLAB_TOKEN: %s",
+    "curl -s -u admin:%s https://x",
+    "mysql --password %s",
+    "Cookie: theme=dark; session=%s",
+    "PASS=%s",
+    "DB_PASSWORD='$e%s'",
+    "DB_PASSWORD=ab\\c%s",
+    "postgres://app:a/%s@db",
 ]
 
 
@@ -50,6 +62,13 @@ def test_credentials_are_masked_plain_and_inside_json(shape):
         "KEY=$OTHER",
         "if KEY == 1",
         "http://host:80/a@b",
+        "https://host/@scope/name",
+        'API_KEY="${OTHER}"',
+        "password = sha256(text)",
+        "token = tokens[0]",
+        "secret = other_secret",
+        "BYPASS=1",
+        "PASS: 12 tests",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
