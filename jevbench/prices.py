@@ -97,19 +97,24 @@ class PriceBook:
     def names(self) -> list[str]:
         return sorted({*_table()["models"], *map(plain_name, self._fetched)})
 
-    def find(self, model: str) -> Price | None:
+    def find(self, model: str, decides: bool = False) -> Price | None:
+        """Only a decision model's price may leave out the output, since it writes next to nothing."""
         rates = self._given.get(plain_name(model)) or self._given.get(_ANY_MODEL)
+        if rates and len(rates) == 1:
+            if rates[0] and not decides:
+                raise UsageError(f"A chat model needs an output price too: --price {model or 'MODEL'}=INPUT/OUTPUT.")
+            rates = [*rates, 0.0]
         if rates:
             return with_cache_rates(model, rates)
         return self._fetched.get(model) or self._fetched.get(plain_name(model)) or listed_price(model)
 
     def find_named(self, model: str) -> Price | None:
-        """Like `find`, but a price given for no model in particular is only a last resort."""
+        """For a decision model beside chat models: a price given for no model in particular is only a last resort."""
         known = self._fetched.get(model) or listed_price(model)
-        return known if known and plain_name(model) not in self._given else self.find(model)
+        return known if known and plain_name(model) not in self._given else self.find(model, decides=True)
 
-    def require(self, model: str) -> Price:
-        price = self.find(model)
+    def require(self, model: str, decides: bool = False) -> Price:
+        price = self.find(model, decides)
         if price is None:
             raise UsageError(
                 f"No price is known for {model}, so no ceiling could hold. "
@@ -126,4 +131,4 @@ def _parse(text: str) -> tuple[str, list[float | None]]:
             f"--price {text!r} is not MODEL=INPUT/OUTPUT[/CACHE_READ[/CACHE_WRITE[/CACHE_WRITE_1H]]], "
             "in US$ per million tokens, with a decimal point and no minus sign."
         )
-    return plain_name(model), rates if len(rates) > 1 else [*rates, 0.0]
+    return plain_name(model), rates

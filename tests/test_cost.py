@@ -1,5 +1,6 @@
 """The bill, the forecast and the verdict."""
 
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from benchmarks import formats
 from benchmarks.simulations import false_route_rate
 from benchmarks.synthetic import Shape, conversations
 from jevbench.prices import PriceBook
-from tests.helpers import messages, tool, write_log, write_runs
+from tests.helpers import messages, tool, write_json, write_log, write_runs
 
 
 def with_usage(*usages, model="claude-sonnet-4-6", turns=("a", "b"), size=4000, **about):
@@ -204,3 +205,69 @@ def test_refreshed_prices_treat_a_negative_one_as_unknown(cli, server):
 )
 def test_model_names(name):
     assert np.allclose([PriceBook().find(name).input, PriceBook().find(name).cache.write], [3, 1.25])
+
+
+def test_the_next_command_reads_the_same_data(cli):
+    hint = report(cli, predictable(160), "--price", "mine=3/15", "--where", "agent = 'agent'").err.splitlines()[-1]
+    assert "from log" in cli(*shlex.split(hint)[2:]).err
+
+
+def test_a_router_must_beat_caching_and_an_allowlist_together(cli):
+    idle = [tool(f"idle_{number}", "x " * 600) for number in range(60)]
+    runs = [run | {"tools": run["tools"][:6] + idle, "model": "claude-sonnet-4-6"} for run in predictable(160)]
+    for number, run in enumerate(runs):
+        names = [entry["function"]["name"] for entry in run["tools"][:6]]
+        run["messages"] = messages(*names * 2, request=f"Job {number}")
+    verdict = report(cli, runs).json["verdict"]
+    assert (verdict["decision"], verdict["actions"][0]["action"]) == ("do_not_route", "enable_cache+allowlist")
+
+
+def test_a_catalog_that_lacks_most_called_tools_is_no_catalog(cli):
+    catalog = write_json("tools.json", [tool("unrelated"), tool("other")])
+    runs = [run | {"tools": None} for run in predictable(160)]
+    assert report(cli, runs, "--price", "3/15", "--catalog", catalog).json["verdict"]["missing"] == ["catalog"]
+
+
+def test_new_steps_that_the_router_fails_stop_a_route(cli):
+    old = list(predictable(160))
+    formats.write_lines(Path("old.jsonl"), old)
+    new = [
+        run | {"task_id": 200 + n, "messages": [*run["messages"][:2], *old[n + 1]["messages"][2:4]]}
+        for n, run in enumerate(old[:30])
+    ]
+    options = ["--price", "3/15", "--base", "old.jsonl"]
+    verdict = report(cli, old + new, *options).json["verdict"]
+    assert verdict["decision"] == "do_not_route" and "of the new steps" in verdict["reasons"][0]
+    assert "older logs" in report(cli, new, *options).json["verdict"]["reasons"][0]
+
+
+@pytest.mark.parametrize(
+    ("tools", "turns", "decision", "reason"),
+    [
+        (None, [None], "not_enough_data", "two or more tools"),
+        ("a", ["a", None], "do_not_route", "two or more tools"),
+        ("abc", [None], "not_enough_data", "No step calls a tool"),
+    ],
+)
+def test_logs_with_nothing_to_route(cli, tools, turns, decision, reason):
+    offered = tools and [tool(name, "x" * 2000) for name in tools]
+    runs = [{"task_id": n, "model": "gpt-4.1", "tools": offered, "messages": messages(*turns)} for n in range(30)]
+    verdict = report(cli, runs, "--output", "report.html", "--with-text").json["verdict"]
+    assert verdict["decision"] == decision and reason in " ".join(verdict["reasons"])
+    for command in (["menu"], ["replay"], ["analise", "--variante", "escopo"]):
+        assert cli(*command, "log.jsonl").out
+
+
+def test_cache_advice_fits_each_model(cli):
+    missed = {"prompt_tokens": 9000, "prompt_tokens_details": {"cached_tokens": 0}}
+    runs = [with_usage(missed, missed, model=model, task_id=n) for n, model in enumerate(["gpt-4.1", "claude-opus-5"])]
+    texts = {action["action"]: action["text"] for action in report(cli, runs).json["verdict"]["actions"]}
+    assert texts["fix_cache"].endswith("never hit (gpt-4.1)") and texts["enable_cache"].endswith("(claude-opus-5)")
+
+
+def test_a_partly_priced_bill_keeps_the_unpriced_tokens_apart(cli):
+    runs = [with_usage(usage(1000), usage(1000), model=model, task_id=n) for n, model in enumerate(["gpt-4.1", "x"])]
+    bill = report(cli, runs).json["bill"]
+    assert (bill["total_usd"], bill["unpriced_tokens"]) == (None, 2000)
+    assert bill["lines"]["input"] == {"tokens": 2000, "usd": pytest.approx(0.004)}
+    assert "output price" in cli("report", "log.jsonl", "--price", "x=3", code=2).err

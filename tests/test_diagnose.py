@@ -168,3 +168,9 @@ def test_a_long_log_keeps_its_end_and_its_failures(cli, server, diagnose):
 def test_a_real_log_goes_through(cli, server, diagnose):
     found = cli("diagnose", TRACES / "claude-code", "--chat-endpoint", server.chat_url, "--json").json
     assert len(found["sessions"]) == len(listed(cli)) == 3
+
+
+def test_a_reply_cut_by_max_tokens_names_the_remedy(cli, server, diagnose):
+    server.hook = lambda _: Scripted(200, {"choices": [{"finish_reason": "length", "message": {"content": "I thi"}}]})
+    sessions = cli(*diagnose, "--limite", 1, "--light-iterations", 1, code=1).json["sessions"]
+    assert "raise --max-tokens" in sessions[0]["failures"][0]["reason"]

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from benchmarks import formats, scripted_agent
 from benchmarks.server import Scripted, error
@@ -167,11 +168,10 @@ def in_chat(reply):
 
 
 @needs_sandbox
-@pytest.mark.parametrize("fault", [*map(error, (401, 402, 403, 407, 429)), Scripted(drop=True)])
+@pytest.mark.parametrize("fault", [*map(error, (400, 401, 402, 403, 407, 429)), Scripted(drop=True)])
 def test_an_account_or_network_failure_is_no_measurement(cli, server, vivo, fault):
     server.hook = in_chat(fault)
-    cli(*vivo, *ONE_TASK, code=3)
-    assert recorded() == []
+    assert cli(*vivo, *ONE_TASK, "--json", code=3).json["stopped"] and recorded() == []
     server.hook = lambda _: None
     cli(*vivo, *ONE_TASK)
     assert [run["solved"] for run in recorded()] == [True, True]
@@ -229,6 +229,22 @@ def test_a_users_own_task_and_exported_router(cli, server, vivo, log):
     cli(*vivo, *ONE_TASK, "--tarefas", "tasks", "--router", "router.json")
     assert [(run["task"], run["solved"], run["router_usd"]) for run in recorded()] == [("greet", True, 0)] * 2
 
+    Path("tasks/greet/task.toml").write_text('prompt = "Greet."\ncheck = "grep -q goodbye greeting"')
+    again = [*vivo, *ONE_TASK, "--tarefas", "tasks", "--router", "router.json", "--json"]
+    assert [(row["runs"], row["solved"]) for row in cli(*again).json["results"]] == [(1, 0)] * 2
+
+
+@needs_sandbox
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [('check = "true"', "already passes"), ('check = "false"', "fails with solution"), ("", "no tests folder")],
+)
+def test_a_task_that_can_measure_nothing_costs_nothing(cli, server, vivo, settings, message):
+    for part in ("start", "solution"):
+        Path("mine", part).mkdir(parents=True)
+    Path("mine/task.toml").write_text(f'prompt = "Do it."\n{settings}')
+    assert message in cli(*vivo, "--tarefas", "mine", code=1).err and server.requests == []
+
 
 def test_without_a_sandbox_it_refuses_but_still_estimates(cli, server, vivo, monkeypatch):
     monkeypatch.setenv("PATH", "")
@@ -238,6 +254,12 @@ def test_without_a_sandbox_it_refuses_but_still_estimates(cli, server, vivo, mon
 
 def arm(model, name, solved, usd, seconds, runs=10):
     return [Run(1, "s", model, "t", name, n, n < solved, "done", seconds, chat_usd=usd / runs) for n in range(runs)]
+
+
+def test_runs_that_cannot_judge_the_router_give_no_decision():
+    unsolved = arm("m", OFF, 0, 1, 1) + arm("m", ON, 0, 1, 1)
+    unrouted = arm("m", OFF, 10, 1, 1) + [replace(run, steps=4, fallbacks=3) for run in arm("m", ON, 10, 1, 1)]
+    assert [rule.decide([rule.compare("m", runs)])[0] for runs in (unsolved, unrouted)] == ["insufficient_sample"] * 2
 
 
 def test_the_rule_on_brabos_published_table():

@@ -335,3 +335,21 @@ def test_after_a_crash_only_requests_in_flight_are_paid_again(ask, cli, server, 
     resumed = ask(source=log)
     assert len(server.requests) <= steps + 4 and spent(home) >= server.bill - 1e-12
     assert figures(resumed) == figures(ask("--saida-dir", "clean", source=log))
+
+
+def test_when_every_request_fails_the_cause_is_shown_and_it_is_an_error(cli, server, log):
+    server.hook = lambda _: error(400, "Unsupported parameter foo")
+    found = cli("replay", log, "--endpoint", server.decisions_url, "--json", code=1)
+    assert "Unsupported parameter foo" in found.err and found.json["stopped"].startswith("All ")
+
+
+def test_a_run_that_stops_before_its_first_answer_still_prints_json(cli, server, log):
+    for command in (["replay"], ["analise", "--variante", "escopo"]):
+        found = cli(*command, log, "--endpoint", server.decisions_url, "--teto-usd", 1e-9, "--json", code=3).json
+        assert "ceiling" in found["stopped"] and found["results"] == [] and server.requests == []
+
+
+def test_a_model_wrongly_priced_as_free_is_paid_only_once(cli, server, log):
+    for _ in range(2):
+        assert "priced as free" in cli("replay", log, "--endpoint", server.decisions_url, "--price", "0", code=1).err
+    assert len(server.requests) == 1

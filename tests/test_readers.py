@@ -310,3 +310,21 @@ def test_a_catalog_that_lacks_a_called_tool_is_named(cli):
     write_json("tools.json", [tool("a"), tool("b")])
     assert "Called, but not in the catalog: think" in cli("report", "log.json", "--catalog", "tools.json").out
     assert "inferred from calls" in cli("report", "log.json").out
+
+
+def test_calls_with_a_trimmed_history_are_one_conversation(cli):
+    history = messages(*((name, {"step": number}, "fine") for number, name in enumerate("abcabcabc")))
+    records = [
+        {"request": {"messages": history[:1] + history[1:at][-4:]}, "response": {"choices": [{"message": message}]}}
+        for at, message in enumerate(history)
+        if message["role"] == "assistant"
+    ]
+    found = cli("import", formats.write_lines(Path("log.jsonl"), records), "--json").json["snapshot"]
+    assert (found["steps"], found["executions"]) == (9, 1)
+
+
+def test_a_session_saved_after_each_turn_counts_once(cli):
+    history, about = messages("a", "b", "c"), {"task_id": 1, "session_id": "s"}
+    records = [about | {"messages": history[:4]}, about | {"messages": history, "outcome": "killed"}]
+    rows = cli("sql", "SELECT ending FROM steps", formats.write_lines(Path("log.jsonl"), records), "--json").json
+    assert rows == [{"ending": "kill"}] * 3

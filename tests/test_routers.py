@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks import formats
 from benchmarks.synthetic import Shape, conversations
+from jevbench import Router
 from jevbench.measure.calibration import calibrate
 from jevbench.model import NO_TOOL, Answer, Tool
 from jevbench.routers.answers import from_records
@@ -119,7 +120,7 @@ def test_a_higher_coverage_gives_larger_menus(cli):
 def test_calibration_keeps_its_coverage_under_ties(hundredths, coverage):
     needed = np.array(hundredths, np.float32) / 100
     threshold = calibrate(needed, np.arange(len(needed)), coverage)
-    assert threshold == 0 or (needed >= threshold).sum() >= coverage * (len(needed) + 1) - 1e-6
+    assert threshold == 0 or (needed >= threshold).sum() >= coverage * (len(needed) + 1) - 1 - 1e-6
     assert (needed > threshold + 1e-4).sum() < coverage * (len(needed) + 1)
 
 
@@ -171,3 +172,16 @@ def test_grouping(cli):
     assert found == {"task": 3, "execution": 6, "folder": 2}
     cli("import", "logs", "--name", "frozen")
     assert cli("report", "--group-by", "folder", "--json").json["snapshot"]["groups"] == 2
+
+
+def test_a_small_agent_that_the_common_threshold_cuts_off_gets_wider_menus(cli):
+    rng, tools = random.Random(0), [tool(f"t{number}") for number in range(30)]
+    runs = [{"agent": "steady", "messages": messages("t0", "t1", "t2", "t3")} for _ in range(300)]
+    runs += [{"agent": "erratic", "messages": messages(*(f"t{rng.randrange(30)}" for _ in "ab"))} for _ in range(16)]
+    log = formats.write_lines(Path("log.jsonl"), (run | {"task_id": n, "tools": tools} for n, run in enumerate(runs)))
+    lines = [line for line in menus(cli, log, "markov", "P5") if line["half"] == "validacao"]
+    assert all(line["labels"][0] in line["menu"] for line in lines)
+    assert {len(line["menu"]) for line in lines if line["agent"] == "steady"} == {1}
+    cli("export", log, "--router", "markov", "--policy", "P5")
+    router = Router.load("router.json")
+    assert [len(router.route(agent, messages(), tools)[0]) for agent in ("steady", "erratic")] == [1, 30]

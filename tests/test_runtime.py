@@ -257,3 +257,10 @@ def test_a_bad_file_is_refused_when_loaded(cli, log, change, cause):
     write_json("router.json", json.loads(Path("router.json").read_text()) | change)
     with pytest.raises(JevbenchError, match=cause):
         Router.load("router.json")
+
+
+@pytest.mark.parametrize("option", ["timeout", "max_usd_per_day", "price"])
+@pytest.mark.parametrize("value", [-1, float("nan"), float("inf"), "2"])
+def test_a_bad_option_is_refused_at_once(option, value):
+    with pytest.raises(ValueError, match=option):
+        Router(**{option: value})

@@ -13,6 +13,7 @@ from jevbench.cli.options import (
     Source,
     half_named,
     option,
+    same_data,
 )
 from jevbench.errors import UsageError
 
@@ -46,9 +47,9 @@ def analise(
       jevbench analise logs/ --router jev --variante todas --metade ambas
       jevbench analise logs/ --relatorio
     """
-    from jevbench.cli.console import check_output, notice, show, suggest
+    from jevbench.cli.console import check_output, conclude, notice, show, suggest
     from jevbench.cli.misses import dump_errors, first_round_steps
-    from jevbench.cli.paying import Asker
+    from jevbench.cli.paying import TO_ASK, Asker
     from jevbench.cli.workbench import Routers, Workbench
     from jevbench.report import numbers, routers, variants
     from jevbench.report.document import Text
@@ -70,7 +71,7 @@ def analise(
     if asking.estimate or asking.audit:
         asker.estimate(document, named or [detailed], half) if asking.estimate else asker.audit(document)
         show(document, output)
-        return suggest("jevbench analise --router jev with the same options, to ask")
+        return suggest(TO_ASK)
     if asking.only_report:
         found = bench.recorded_or_free(None, detailed)
     elif bench.asks_jev(asking.key_file):
@@ -100,8 +101,8 @@ def analise(
         if len(by_router) > 1:
             routers.comparison(sheet, [in_detail(sheet, answers) for answers in by_router], full=True)
 
+    bench.describe(document)
     if found:
-        bench.describe(document)
         document.note(numbers.LEGEND)
         bench.fill(document, found, by, write)
         if found[0][0].model:
@@ -109,7 +110,5 @@ def analise(
             document.add(Text(f"Spent by analise in this ledger, brabo's files included: {numbers.usd(spent)}."))
         if dump:
             dump_errors(dump, bench, in_detail(Sheet(document, bench.study), found[0]), half)
-        show(document, output)
-    if stop:
-        raise stop
-    return suggest("jevbench menu --sensibilidade")
+    conclude(document, output, stop)
+    return suggest(f"jevbench menu{same_data(source, scope)} --sensibilidade")

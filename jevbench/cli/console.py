@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from jevbench.cli.options import Output
-from jevbench.errors import UsageError
+from jevbench.errors import JevbenchError, UsageError
 from jevbench.report import render
 from jevbench.report.document import Document
 from jevbench.report.text import printable
@@ -55,6 +55,14 @@ def show(document: Document, output: Output) -> None:
         render.print_to_terminal(document, Console(highlight=False))
     elif not output.output:
         write_out(render.as_markdown(document))
+
+
+def conclude(document: Document, output: Output, stop: JevbenchError | None) -> None:
+    """Report what there is, even if it is nothing; then stop, if the work is incomplete."""
+    document.data["stopped"] = stop and str(stop)
+    show(document, output)
+    if stop:
+        raise stop
 
 
 def _rendered(document: Document, suffix: str) -> str:

@@ -150,6 +150,8 @@ class Diagnosing:
             failures = self.store.failures(session.key) if self.store else []
             if analysis:
                 result = "analysed" + ", from a shortened log" * analysis["shortened"]
+                if analysis["events"] < len(session.events):
+                    result += f", at {analysis['events']} events; --reanalyze reads the rest"
             elif session.ending == endings.OPEN or session.is_empty:
                 result = "nothing to analyse" if session.is_empty else "still open"
             else:

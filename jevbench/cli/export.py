@@ -1,7 +1,8 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
-from jevbench.cli.options import PolicyName, Pricing, Routing, Scope, Source, Targets, VariantName, option
+from jevbench.cli.options import PolicyName, Pricing, Routing, Scope, Source, Targets, VariantName, option, same_data
 from jevbench.errors import JevbenchError, UsageError
 
 
@@ -42,8 +43,8 @@ def export(
         raise UsageError("Only P7 is a plain list of tools. Drop --plain, or give --policy P7.")
     if overview and overview.verdict.decision != "route":
         raise JevbenchError(
-            f"The verdict is {overview.verdict.decision}, so it names no router. To export the best one on tuning "
-            f"anyway: --router {pair.answers.router} --policy {pair.policy}."
+            f"The verdict on {bench.manifest.name} is {overview.verdict.decision}, so it names no router. To export "
+            f"the best one on tuning anyway: --router {pair.answers.router} --policy {pair.policy}."
         )
     answers, study = pair.answers, bench.study
     if plain:
@@ -68,4 +69,4 @@ def export(
         notice(
             f"{large:,} measured requests were over {MAX_REQUEST_TOKENS:,} tokens; at run time those get every tool."
         )
-    return suggest(f'Router.load("{path}") in your agent, and jevbench shadow --router {path} to test it')
+    return suggest(f"jevbench shadow{same_data(source, scope, pricing)} --router {shlex.quote(str(path))} --estimar")

@@ -1,5 +1,6 @@
 """Sets up, prices and runs the A/B test."""
 
+import asyncio
 import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from jevbench.errors import JevbenchError, UsageError
 from jevbench.jsontext import encode
 from jevbench.live import sandbox
 from jevbench.live.experiment import Experiment, Protocol, Slot, estimated_tokens
-from jevbench.live.runs import ON, RunLog
+from jevbench.live.runs import ON, Run, RunLog
 from jevbench.live.tasks import find_tasks
 from jevbench.prices import Price, PriceBook
 from jevbench.providers.batch import run_jobs
@@ -48,7 +49,9 @@ class LiveTest:
             file.learned,
             file.threshold,
             file.variant,
-            self.decision_model,
+            self.decision_model and (self.decision_model, self.decisions.name),
+            chat_endpoint(design.chat_endpoint).name,
+            design.max_tokens,
             design.iterations,
             design.prompt_cache,
             design.provider,
@@ -63,8 +66,21 @@ class LiveTest:
         done = self.log.refresh().runs
         return [slot for slot in self.protocol.slots() if self.protocol.name(slot) not in done]
 
+    def recorded(self, any_setup: bool) -> list[Run]:
+        """The runs of this setup and these versions of the tasks; with `any_setup`, else those of the latest."""
+        runs, setup = list(self.log.refresh().runs.values()), self.protocol.setup
+        digests = {run.task: run.task_digest for run in runs}
+        if any_setup and runs and all(run.setup != setup for run in runs):
+            setup = runs[-1].setup
+        if not any_setup:
+            digests |= {task.name: task.digest for task in self.protocol.tasks}
+        kept = [run for run in runs if run.setup == setup and run.task_digest == digests[run.task]]
+        if left_out := len(runs) - len(kept) + self.log.unreadable:
+            notice(f"Left out {left_out} lines of {self.log.path}: runs with other settings or tasks, or unreadable.")
+        return kept
+
     def _decision_price(self, model: str) -> Price:
-        return self.book.find_named(model) or self.protocol.router.price or self.book.require(model)
+        return self.book.find_named(model) or self.protocol.router.price or self.book.require(model, decides=True)
 
     def estimate(self) -> Document:
         pending, steps = self._pending(), self.design.steps
@@ -98,6 +114,9 @@ class LiveTest:
         refuse_inside_git(self.log.path)
         prices = {model: self.book.require(model) for model in self.protocol.models}
         sandbox.require()
+        for task in self.protocol.tasks if pending else ():
+            if not task.is_built_in:  # the test suite verifies those
+                asyncio.run(task.verify())
         server = chat_endpoint(design.chat_endpoint).with_key(design.key_file)
         with (
             account_in(self.folder, _COMMAND, design.ceiling) as account,

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from jevbench.cli.options import By, Output, Routing, Scope, Source, Targets, VariantName, option
+from jevbench.cli.options import By, Output, Routing, Scope, Source, Targets, VariantName, option, same_data
 
 
 def menu(
@@ -52,4 +52,4 @@ def menu(
     document.note(numbers.LEGEND)
     bench.fill(document, routers, by, write)
     show(document, output)
-    suggest("jevbench report, for the cost and the verdict")
+    suggest(f"jevbench report{same_data(source, scope)}")

@@ -23,6 +23,7 @@ from jevbench.routers.answers import Answers
 from jevbench.state.variants import Variant
 from jevbench.storage import refuse_inside_git
 
+TO_ASK = "to ask, the same command with --router jev in place of --estimar or --conferir-custo"
 _SECONDS_PER_ANSWER = 0.3
 
 
@@ -45,7 +46,7 @@ def spend_text(account: Account) -> str:
 
 
 def note_surcharge(client: Client) -> None:
-    if client.surcharge > 1:
+    if client.surcharge > 1 and client.price.input:
         notice(f"{client.model} charges {numbers.ratio(client.surcharge)} its known price; reservations allow for it.")
 
 
@@ -93,7 +94,7 @@ class Asker:
         return jev.Plan(bench.view.snapshot, rows, series, filed, asking.repeat, asking.max_state_bytes)
 
     def estimate(self, document: Document, variants: list[Variant], half: str) -> None:
-        price = PriceBook(self.asking.price or ()).require(self.model)
+        price = PriceBook(self.asking.price or ()).require(self.model, decides=True)
         tally = jev.estimate(self._plan(variants, half), Ledger.existing(self.bench.folder))
         figures = {
             "requests": tally.requests,
@@ -117,19 +118,23 @@ class Asker:
     def ask(self, document: Document, variants: list[Variant], half: str) -> JevbenchError | None:
         """Returns why the run is incomplete, to be raised once the report is out."""
         asking, plan = self.asking, self._plan(variants, half)
-        price, endpoint = PriceBook(asking.price or ()).require(self.model), self.endpoint.with_key(asking.key_file)
+        price, endpoint = (
+            PriceBook(asking.price or ()).require(self.model, decides=True),
+            self.endpoint.with_key(asking.key_file),
+        )
         used_before = openrouter.key_usage(endpoint)
         with account_in(self.bench.folder, self.command, self.ceiling, self.bench.recorded.spent_in_files) as account:
-            before = account.spent
             client = Client(endpoint, self.model, price, account, asking.concurrency, asking.timeout_ms / 1000)
             with progress("Asking", len(plan), lambda: spend_text(account)) as advance:
                 tally, stop = jev.ask(plan, client, asking.concurrency, advance)
             notice(
                 f"{self.model}: {tally.answered:,} already answered, {tally.duplicates:,} duplicates, "
                 f"{numbers.counted(tally.masked, 'credential')} masked. This run cost "
-                f"{numbers.usd(max(0.0, account.spent - before))}; {spend_text(account)} is spent."
+                f"{numbers.usd(client.spent)}; {spend_text(account)} is spent."
             )
             note_surcharge(client)
+            if tally.failed:
+                notice(f"{numbers.counted(tally.failed, 'request')} failed, the first with: {tally.first_failure}")
             if tally.problem and not stop:
                 notice(f"{tally.unsendable:,} requests were not sent, and count as failed. {tally.problem}")
             document.data["spend"] = {

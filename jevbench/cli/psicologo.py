@@ -18,6 +18,7 @@ from jevbench.cli.options import (
     Source,
     dollars,
     option,
+    same_data,
 )
 
 
@@ -67,7 +68,7 @@ def psicologo(
       jevbench psicologo --estimar
       jevbench psicologo logs/ --limite 5 --rules AGENTS.md
     """
-    from jevbench.cli.console import check_output, show, suggest
+    from jevbench.cli.console import check_output, conclude, show, suggest
     from jevbench.cli.diagnosing import Diagnosing
     from jevbench.cli.workbench import Workbench
 
@@ -80,7 +81,5 @@ def psicologo(
         return suggest("the same command without --estimar")
     stop = None if only_report else work.run()
     work.report(document)
-    show(document, output)
-    if stop:
-        raise stop
-    return suggest("jevbench hypotheses list")
+    conclude(document, output, stop)
+    return suggest(f"jevbench hypotheses list{same_data(Source(), Scope(ledger_dir=scope.ledger_dir))}")

@@ -1,4 +1,4 @@
-from jevbench.cli.options import Asking, By, Ceiling, FirstRoundFile, Output, Routing, Scope, Source
+from jevbench.cli.options import Asking, By, Ceiling, FirstRoundFile, Output, Routing, Scope, Source, same_data
 
 
 def replay(
@@ -19,8 +19,8 @@ def replay(
       jevbench replay logs/ --router jev --teto-usd 0.50
     """
     from jevbench.cli.answer_file import report_on_file
-    from jevbench.cli.console import check_output, notice, show, suggest
-    from jevbench.cli.paying import Asker
+    from jevbench.cli.console import check_output, conclude, notice, show, suggest
+    from jevbench.cli.paying import TO_ASK, Asker
     from jevbench.cli.workbench import Workbench
     from jevbench.report import numbers
     from jevbench.report.first_round import first_round
@@ -52,7 +52,7 @@ def replay(
     if asking.estimate or asking.audit:
         asker.estimate(document, variants, "ambas") if asking.estimate else asker.audit(document)
         show(document, output)
-        return suggest("jevbench replay --router jev, to ask; or jevbench report, which is free")
+        return suggest(TO_ASK)
     if asking.only_report or (answer_file and not bench.asks_jev(asking.key_file)):
         routers = bench.recorded_or_free(variants, variants[0])
     elif bench.asks_jev(asking.key_file):
@@ -62,13 +62,11 @@ def replay(
         routers = [[bench.free(variants[0])]]
         notice(f"Using the free router {routers[0][0].router}; nothing is sent. --router jev asks Jev.")
 
+    bench.describe(document)
     if routers:
-        bench.describe(document)
         document.note(numbers.LEGEND)
         bench.fill(
             document, routers, by, lambda sheet, found: first_round(sheet, [one for (one,) in found], bench.segments)
         )
-        show(document, output)
-    if stop:
-        raise stop
-    return suggest("jevbench analise --variante escopo")
+    conclude(document, output, stop)
+    return suggest(f"jevbench report{same_data(source, scope)}")

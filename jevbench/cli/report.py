@@ -1,13 +1,19 @@
 from typing import Annotated
 
-from jevbench.cli.options import By, Gate, Output, Pricing, Routing, Scope, Source, Targets, VariantName, option
+from jevbench.cli.options import (
+    By,
+    Gate,
+    Output,
+    Pricing,
+    Routing,
+    Scope,
+    Source,
+    Targets,
+    VariantName,
+    option,
+    same_data,
+)
 from jevbench.errors import GateFailed, UsageError
-
-_NEXT = {
-    "route": "jevbench export --output router.json, then jevbench shadow to test it live",
-    "do_not_route": "jevbench report --output report.html, for every table and chart",
-    "not_enough_data": "supply what is missing; --full or --output report.html shows every table",
-}
 
 
 def report(
@@ -71,15 +77,9 @@ def report(
         from jevbench.cli.misses import add_explorer
         from jevbench.diagnose.report import add_hypotheses_about
 
-        tested = found.verdict.chosen
-        policy = (
-            tested.policy
-            if tested
-            else "P5"
-            if "P5" in bench.study.policies(found.best[0])
-            else bench.study.policies(found.best[0])[1]
-        )
-        add_explorer(document, bench, found.best[0], policy)
+        tested, policies = found.verdict.chosen, bench.study.policies(found.best[0])
+        usual = "P5" if "P5" in policies else policies[1]
+        add_explorer(document, bench, found.best[0], tested.policy if tested else usual)
         add_hypotheses_about(document, bench.folder, set(bench.view.conversations["session"]))
 
     bench.fill(document, bench.all_routers(chosen), by, write)
@@ -87,4 +87,10 @@ def report(
     decision = document.data["verdict"]["decision"]
     if gate and decision != "route":
         raise GateFailed(f"The gate failed: the verdict is {decision}.")
-    suggest(_NEXT[decision])
+    data = same_data(source, scope, pricing)
+    if decision == "route":
+        suggest(f"jevbench export{data} --output router.json")
+    elif suffix == ".html":
+        suggest(f"open {output.output} in a browser")
+    else:
+        suggest(f"jevbench report{data} --output report.html")

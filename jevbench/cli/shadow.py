@@ -50,7 +50,7 @@ def shadow(
       jevbench shadow --router local --policy P5 --estimar
       jevbench shadow logs/ --router router.json --chat-model openai/gpt-4.1 --teto-usd 10
     """
-    from jevbench.cli.console import check_output, show, suggest
+    from jevbench.cli.console import check_output, conclude, show, suggest
     from jevbench.cli.shadowing import Shadowing
     from jevbench.cli.workbench import Workbench
     from jevbench.live.report import shadow_report
@@ -80,9 +80,7 @@ def shadow(
     stop = None if only_report else test.ask(pricing, key_file, ceiling, concurrency)
     sheet = Sheet(document, bench.study).about(pair.answers, policy=pair.policy, rule="equivalence", chat_model=model)
     decision = shadow_report(sheet, test.steps, test.replies(document), targets.min_coverage)
-    show(document, output)
-    if stop:
-        raise stop
+    conclude(document, output, stop)
     if gate and decision != "pass":
         raise GateFailed(f"The gate failed: the shadow test gave {decision}.")
     return suggest("jevbench vivo --estimar, for whole tasks")

@@ -18,7 +18,7 @@ from jevbench.measure.study import Menus
 from jevbench.model import BYTES_PER_TOKEN
 from jevbench.prices import PriceBook
 from jevbench.providers import chat
-from jevbench.providers.batch import run_jobs
+from jevbench.providers.batch import FAILURES_OF_A_BAD_SETUP, run_jobs
 from jevbench.providers.client import Budget, Client, request_key
 from jevbench.providers.endpoint import Endpoint
 from jevbench.providers.faults import Fault, Remedy
@@ -90,6 +90,8 @@ class Shadowing:
             note_surcharge(client)
         if failures:
             notice(f"{len(failures):,} requests failed, the first with: {failures[0].message}")
+        if not (stop or unanswered) and len(failures) == done >= FAILURES_OF_A_BAD_SETUP:
+            return JevbenchError("Every request failed. Check the chat model and its server.")
         return stop or (
             Stopped("Some requests got no answer. Run the same command to ask again.") if unanswered else None
         )

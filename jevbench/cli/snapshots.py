@@ -43,7 +43,7 @@ def snapshots(output: Output) -> None:
     entries = [
         {"name": snapshot.name, "kind": kind, "current": kind == "frozen" and snapshot.name == current}
         | {field: getattr(snapshot.manifest, field) for field in ("created", "steps", "groups", "synthetic", "sources")}
-        for folder, kind in (("snapshots", "frozen"), ("imports", "follows its logs"))
+        for folder, kind in (("snapshots", "frozen"), ("imports", "cached"))
         for snapshot in library.listed(folder)
     ]
     rows = [[str(entry[field]) for field in ("name", "kind", "created", "steps", "groups")] for entry in entries]
@@ -51,8 +51,10 @@ def snapshots(output: Output) -> None:
     document.add(
         Grid("", ["name", "kind", "imported", "steps", "groups"], rows, labels=3), Text(f"Current: {current}.")
     )
+    if any(entry["kind"] == "cached" for entry in entries):
+        document.note("A cached one only saves reading its logs again: name the logs to use it.")
     show(document, output)
-    suggest("jevbench report NAME, or jevbench remove NAME")
+    suggest("jevbench report NAME for a frozen one, or jevbench remove NAME")
 
 
 def remove(

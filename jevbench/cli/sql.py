@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from jevbench.cli.options import Routing, Scope, Source, option
+from jevbench.cli.options import Routing, Scope, Source, option, same_data
 from jevbench.errors import UsageError
 
 
@@ -32,4 +32,4 @@ def sql(
         if not database.extract_statements(query):
             raise UsageError('The query is empty. Try: jevbench sql "SELECT count(*) FROM steps".')
         print_rows(database.execute(query), "json" if json else "csv" if csv else "table")
-    suggest('jevbench report --where "CONDITION"')
+    suggest(f"jevbench report{same_data(source, scope)} --where CONDITION")

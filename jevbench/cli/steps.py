@@ -11,6 +11,7 @@ from jevbench.cli.options import (
     VariantName,
     half_named,
     option,
+    same_data,
 )
 
 
@@ -52,4 +53,4 @@ def steps(
         f"Snapshot {bench.manifest.name}{' (synthetic data)' * bench.manifest.synthetic}: {size_of(bench.manifest)}."
     )
     print_steps(bench, bench.view.oldest_first(rows)[:limit], chosen, menus, json or bool(chosen))
-    suggest("jevbench report")
+    suggest(f"jevbench report{same_data(source, scope)}")

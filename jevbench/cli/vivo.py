@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -67,7 +68,7 @@ def vivo(
       jevbench vivo --estimar
       jevbench vivo --modelos anthropic/claude-haiku-4.5 --rodadas 4
     """
-    from jevbench.cli.console import check_output, notice, show, suggest
+    from jevbench.cli.console import check_output, conclude, show, suggest
     from jevbench.cli.live_test import LiveTest
     from jevbench.errors import JevbenchError
     from jevbench.live.report import experiment_report
@@ -80,19 +81,10 @@ def vivo(
         show(test.estimate(), output)
         return suggest("the same command without --estimar")
     stop = None if only_report else test.run()
-    recorded = list(test.log.refresh().runs.values())
-    setup = test.protocol.setup
-    if only_report and recorded and all(run.setup != setup for run in recorded):
-        setup = recorded[-1].setup
-    runs = [run for run in recorded if run.setup == setup]
-    if left_out := len(recorded) - len(runs) + test.log.unreadable:
-        notice(f"Left out {left_out} lines of {test.log.path}: runs with other settings, or unreadable.")
-    if runs:
-        document = experiment_report(runs)
-        document.add(Text(f"Router: {setup}. The runs are in {test.log.path}."))
-        show(document, output)
-    if stop or not runs:
-        raise stop or JevbenchError(
-            f"No runs are recorded in {test.log.path}. Run `jevbench vivo` without --relatorio."
-        )
-    return suggest(f"jevbench report {test.log.path} --where \"project = 'desligado'\"")
+    runs = test.recorded(any_setup=only_report)
+    if not (runs or stop):
+        raise JevbenchError(f"No runs are recorded in {test.log.path}. Run `jevbench vivo` without --relatorio.")
+    document = experiment_report(runs)
+    document.add(Text(f"Router: {runs[0].setup if runs else test.protocol.setup}. The runs are in {test.log.path}."))
+    conclude(document, output, stop)
+    return suggest(f"jevbench report {shlex.quote(str(test.log.path))} --where \"project = 'desligado'\"")

@@ -84,6 +84,8 @@ async def analyse(
             return None
         raise
     if not accepted:
+        if trace.turns[-1].completions[-1].cut_short:
+            rejections.append(f"the reply was cut at {triage.max_tokens} tokens; raise --max-tokens")
         store.fail(
             attempt,
             trace.fault.message if trace.fault else f"no valid batch in {tier.iterations} iterations: {rejections[-1]}",

@@ -63,7 +63,7 @@ class Protocol:
                     yield from (Slot(model, task, arm, round_) for arm in arms)
 
     def name(self, slot: Slot) -> str:
-        return run_name(self.setup, slot.model, slot.task.name, slot.arm, slot.round)
+        return run_name(self.setup, slot.model, slot.task.name, slot.task.digest, slot.arm, slot.round)
 
 
 def estimated_tokens(task: Task, steps: int) -> tuple[float, float]:
@@ -111,13 +111,14 @@ class Experiment:
         tooling, started = Tooling(tools, Workspace(root).run), time.monotonic()
         trace = await run_loop(chat, opening, tooling, protocol.iterations, routing.route if slot.arm == ON else None)
         seconds = time.monotonic() - started
-        if trace.fault and not is_outcome(trace.fault):
+        if trace.fault and not is_outcome(trace.fault, len(trace.turns)):
             raise Stopped(
                 f"The chat server failed ({trace.fault.message}). No run was recorded; run again to repeat it."
             )
         solved = await slot.task.is_solved(root)
         run = Run(1, protocol.setup, slot.model, slot.task.name, slot.arm, slot.round, solved, trace.outcome, seconds)
         run.chat_usd, run.router_usd = chat.budget.spent, routing.budget.spent
+        run.task_digest, run.error = slot.task.digest, trace.fault.message if trace.fault else None
         _count(run, trace)
         return run, _as_chat_log(run, opening, tools, trace)
 
@@ -130,9 +131,11 @@ class Experiment:
         return extra
 
 
-def is_outcome(fault: Fault) -> bool:
-    """What a provider does is part of the result. Our account or our network is not."""
-    return fault.inside_200 or (fault.code is not None and fault.code not in _ACCOUNT_CODES)
+def is_outcome(fault: Fault, steps: int) -> bool:
+    """What a provider does is part of the result. Our account, our network or a first request it rejects is not."""
+    if fault.inside_200:
+        return True
+    return fault.code is not None and fault.code not in _ACCOUNT_CODES and (fault.code >= 500 or steps > 1)
 
 
 class _Routing:

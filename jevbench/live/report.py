@@ -19,7 +19,7 @@ SIMULATED = "These figures are simulated: the chat server said so. They say noth
 _ARMS = {OFF: "off", ON: "on"}
 _COUNTS = ("steps", "recovered", "applied", "unrestricted", "fallbacks", "repeats", "outside_menu")
 _DECISIONS = {
-    "insufficient_sample": f"Insufficient sample: the rule needs {rule.FEWEST_RUNS} runs in each arm of each model.",
+    "insufficient_sample": f"Insufficient sample: each model needs {rule.FEWEST_RUNS} usable runs in each arm.",
     "keep_on": "Keep the router on.",
     "switch_off": "Switch the router off.",
     "restrict": "Restrict the router to {}.",
@@ -38,6 +38,10 @@ def experiment_report(runs: list[Run]) -> Document:
     document.add(Heading("Verdict"), Text(_DECISIONS[decision].format(", ".join(passing)), "lead"))
     if simulated:
         document.warn(SIMULATED)
+    for found in (found for found in complete if found.flaw):
+        document.warn(f"On {found.model}, {found.flaw}. Remove the cause, then run again with a new --saida-dir.")
+    if errors := [run.error for run in runs if run.error]:
+        document.warn(f"{numbers.counted(len(errors), 'run')} ended in a provider's error, the first with: {errors[0]}")
     if provisional:
         document.add(
             Text(f"The quality result is provisional under {rule.SETTLED_RUNS} runs an arm: see its interval.")
@@ -48,7 +52,7 @@ def experiment_report(runs: list[Run]) -> Document:
             found.model,
             numbers.points(found.solved_difference, found.interval),
             *(numbers.ratio(value if math.isfinite(value) else None) for value in (found.cost_ratio, found.time_ratio)),
-            "too few runs" if found.runs < rule.FEWEST_RUNS else "passes" if found.passes else "fails",
+            found.flaw or ("too few runs" if found.runs < rule.FEWEST_RUNS else "passes" if found.passes else "fails"),
         ]
         for found in complete
     ]

@@ -22,6 +22,7 @@ class Comparison:
     interval: Interval
     cost_ratio: float  # per solved task
     time_ratio: float
+    flaw: str | None = None  # why these runs cannot judge the router, however many they are
 
     @property
     def passes(self) -> bool:
@@ -55,12 +56,21 @@ def compare(model: str, runs: list[Run]) -> Comparison | None:
         independent_difference(first, second),
         _ratio(cost_per_solved(on), cost_per_solved(off)),
         _ratio(median(run.seconds for run in on), median(run.seconds for run in off)),
+        _flaw(on, off),
     )
+
+
+def _flaw(on: list[Run], off: list[Run]) -> str | None:
+    if not any(run.solved for run in on + off):
+        return "neither arm solved a task"
+    if 2 * sum(run.fallbacks for run in on) > sum(run.steps for run in on):
+        return "the router failed at most steps"
+    return None
 
 
 def decide(comparisons: list[Comparison | None]) -> tuple[str, list[str]]:
     """The decision, and the models that pass."""
-    complete = [found for found in comparisons if found and found.runs >= FEWEST_RUNS]
+    complete = [found for found in comparisons if found and found.runs >= FEWEST_RUNS and not found.flaw]
     if not comparisons or len(complete) < len(comparisons):
         return "insufficient_sample", []
     passing = [found.model for found in complete if found.passes]

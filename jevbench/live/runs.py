@@ -35,18 +35,20 @@ class Run(Struct):
     repeats: int = 0
     outside_menu: int = 0
     simulated: bool = False
+    task_digest: str = ""
+    error: str | None = None  # the provider's, when that ended the run
 
     @property
     def name(self) -> str:
-        return run_name(self.setup, self.model, self.task, self.arm, self.round)
+        return run_name(self.setup, self.model, self.task, self.task_digest, self.arm, self.round)
 
 
 class _Line(Struct):
     run: Run
 
 
-def run_name(setup: str, model: str, task: str, arm: str, round_: int) -> str:
-    return f"{model}/{task}/{arm}/{round_}/{setup}"
+def run_name(setup: str, model: str, task: str, task_digest: str, arm: str, round_: int) -> str:
+    return f"{model}/{task}/{arm}/{round_}/{setup}-{task_digest}"
 
 
 class RunLog:

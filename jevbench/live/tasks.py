@@ -1,11 +1,14 @@
 """Coding tasks: a folder with task.toml, the files to start from, and the tests that judge the result."""
 
+import hashlib
 import os
 import shutil
 import stat
+import tempfile
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -15,6 +18,7 @@ from jevbench.live import sandbox
 from jevbench.sources.files import read_text
 
 _BUILT_IN = Path(__file__).with_name("builtin")
+_PARTS = ("start", "hidden")
 
 
 class _Settings(msgspec.Struct, forbid_unknown_fields=True):
@@ -34,6 +38,28 @@ class Task:
     def name(self) -> str:
         return self.folder.name
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.folder.parent == _BUILT_IN
+
+    @cached_property
+    def digest(self) -> str:
+        """Runs of a task that has since changed are not its runs."""
+        files = [(part, *found) for part in _PARTS for found in _files(self.folder / part)]
+        content = [(part, name.as_posix(), file.read_bytes()) for part, name, file in files]
+        return hashlib.sha1(repr((msgspec.structs.astuple(self.settings), content)).encode()).hexdigest()[:8]
+
+    async def verify(self) -> None:
+        """Before any money goes on it: a task that starts solved, or cannot be solved, measures nothing."""
+        for parts, should_pass in ((["start"], False), (["start", "solution"], True)):
+            if (self.folder / parts[-1]).is_dir():
+                with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root:
+                    for part in parts:
+                        overlay(self.folder / part, Path(root))
+                    if await self.is_solved(Path(root)) != should_pass:
+                        problem = "fails with solution/" if should_pass else "already passes on start/"
+                        raise JevbenchError(f"The check of the task {self.name} {problem}. Repair the task.")
+
     def lay_out(self, root: Path) -> None:
         overlay(self.folder / "start", root)
 
@@ -47,11 +73,15 @@ class Task:
         return (await sandbox.run(self.settings.check, root)).code == 0
 
 
+def _files(folder: Path) -> list[tuple[Path, Path]]:
+    found = [(file.relative_to(folder), file) for file in sorted(folder.rglob("*")) if file.is_file()]
+    return [(relative, file) for relative, file in found if "__pycache__" not in relative.parts]
+
+
 def overlay(source: Path, root: Path, only: Sequence[str] = (".",)) -> None:
     """Copy files over a folder that a model has written to. What is in the way is removed, so no link is followed."""
-    for file in sorted(source.rglob("*")):
-        relative = file.relative_to(source)
-        if not file.is_file() or "__pycache__" in relative.parts or not any(map(relative.is_relative_to, only)):
+    for relative, file in _files(source):
+        if not any(map(relative.is_relative_to, only)):
             continue
         for parent in (root / part for part in reversed(relative.parents[:-1])):
             if parent.is_symlink() or not parent.is_dir():
@@ -88,4 +118,6 @@ def _read_task(folder: Path) -> Task:
         raise JevbenchError(f"{folder / 'task.toml'} is not valid ({error}). See docs/live-tests.md.") from None
     if settings.format != 1 or not (folder / "start").is_dir():
         raise JevbenchError(f"The task in {folder} needs format 1 and a folder named start. See docs/live-tests.md.")
+    if settings.check == _Settings("").check and not any((folder / part / "tests").is_dir() for part in _PARTS):
+        raise JevbenchError(f"The task in {folder} has no tests folder for the default check. Add one, or set check.")
     return Task(folder, settings)

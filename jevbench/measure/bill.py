@@ -34,6 +34,7 @@ class Bill:
     definitions: dict[str, float]  # US$, by the size taken for unknown definitions
     reconciliation: Reconciliation | None
     router_fees: float
+    unpriced_tokens: float  # left out of the lines
 
     @property
     def total(self) -> float:
@@ -67,6 +68,8 @@ def bill(workload: Workload, today: Forecast) -> Bill:
     }
     costs = {name: tokens * each for name, (tokens, each) in parts.items()}
 
+    counted = workload.priced | (not workload.priced.any())  # so that a line's tokens and dollars are of the same steps
+
     def definitions(size: str) -> float:
         left, usd = workload.catalog_tokens(size), 0.0
         for tokens, each in inputs.values():
@@ -75,10 +78,11 @@ def bill(workload: Workload, today: Forecast) -> Bill:
         return usd
 
     return Bill(
-        {name: Line(float(tokens.sum()), float(costs[name].sum())) for name, (tokens, _) in parts.items()},
+        {name: Line(float(tokens[counted].sum()), float(costs[name].sum())) for name, (tokens, _) in parts.items()},
         {size: definitions(size) for size in UNKNOWN_DEFINITION},
         _reconcile(workload, costs, hourly * price * (hourly_rate - rates.write)),
         float(np.nansum(usage.session_router_cost / usage.session_steps)),
+        float((workload.prompt + workload.output)[~counted].sum()),
     )
 
 

@@ -1,11 +1,10 @@
 """What the calibrated policies learn from the tuning half: each agent's habits, and a threshold."""
 
-import math
-
 import numpy as np
 
-from jevbench.arrays import Ints, Scores
-from jevbench.measure.policies import Habits
+from jevbench.arrays import Bools, Ints, Scores
+from jevbench.measure.intervals import wilson
+from jevbench.measure.policies import Habits, Threshold
 from jevbench.snapshot.table import Table
 
 MIN_GROUPS = 5
@@ -52,13 +51,24 @@ def _habits(table: Table, fold: int) -> tuple[np.ndarray, ...]:
     return share(cell, steps.agent[step]), group_share, np.broadcast_to(known.any(0), shape), known
 
 
+def learn_threshold(table: Table, needed: Scores, among: Bools, coverage: float) -> Threshold:
+    """A small agent can be cut off from its tools while the average holds. One that clearly is gets its own."""
+    needed, group, agent = needed[among], table.steps.group[among], table.steps.agent[among]
+    common, by_agent = calibrate(needed, group, coverage), {}
+    for number in np.unique(agent).tolist():
+        own = agent == number
+        if wilson(int((needed[own] >= common).sum()), int(own.sum()))[1] < coverage:
+            by_agent[table.agents[number]] = min(common, calibrate(needed[own], group[own], coverage))
+    return Threshold(common, by_agent)
+
+
 def calibrate(needed: Scores, group: Ints, coverage: float) -> float:
     """The highest threshold that keeps the promised coverage, or 0, the whole catalog, when none does.
 
     `needed` holds, for each step, the highest threshold that would have served it, scored by a fit that never saw
-    the step's group. The rank is that of split conformal prediction, and ties with the threshold stay in the menu.
+    the step's group. The rank is that of split conformal prediction, interpolated; ties with the threshold stay in.
     """
-    rank = math.floor((1 - coverage) * (len(needed) + 1) + 1e-9)
-    if rank < 1 or len(np.unique(group)) < MIN_GROUPS:
+    rank = (1 - coverage) * (len(needed) + 1)
+    if rank < 1 - 1e-9 or len(np.unique(group)) < MIN_GROUPS:
         return 0.0
-    return max(0.0, float(np.partition(needed, rank - 1)[rank - 1]) * (1 - _ROUNDING))
+    return max(0.0, float(np.quantile(needed, 1 - coverage, method="weibull")) * (1 - _ROUNDING))

@@ -1,9 +1,10 @@
 """From a router's answers to menus, over a batch of steps × tools. A live step is a batch of one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from jevbench.arrays import RESERVED, Bools, Ints, Scores, pick
 from jevbench.errors import unknown_name
@@ -24,6 +25,14 @@ ROUTED = ("P1", "P2", "P3", "P4", "P5", "P6")
 
 ALWAYS = np.float32(2)  # a score that passes any threshold
 _TIE_BREAK = np.float32(1e-3)  # less than the two decimals that Jev reports
+
+
+class Threshold(Struct, frozen=True):
+    common: float = 0.0
+    by_agent: dict[str, float] = {}  # lower ones, for agents that the common one serves badly
+
+    def of(self, agents: Sequence[str]) -> Scores:
+        return np.array([self.by_agent.get(agent, self.common) for agent in agents], np.float32)
 
 
 @dataclass(frozen=True)
@@ -59,10 +68,11 @@ def policy_named(name: str) -> str:
     raise unknown_name("policy", name, POLICIES)
 
 
-def menus(policy: str, batch: Batch, threshold: float = 0.0) -> Bools:
-    if policy == "P0":
+def menus(policy: str, batch: Batch, thresholds: Scores) -> Bools:
+    """`thresholds` has one for each step."""
+    if policy == "P0" or not batch.offered.size:
         return batch.offered
-    keep = policy_scores(policy, batch) >= threshold if policy in CALIBRATED else _by_rule(policy, batch)
+    keep = policy_scores(policy, batch) >= thresholds[:, None] if policy in CALIBRATED else _by_rule(policy, batch)
     keep &= batch.offered
     empty = ~keep.any(1)
     keep[empty] = batch.offered[empty]

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from jevbench.arrays import Bools, Floats, Ints
-from jevbench.measure.calibration import calibrate, learn_habits
+from jevbench.measure.calibration import learn_habits, learn_threshold
 from jevbench.measure.equivalence import RULES, Serving
 from jevbench.measure.intervals import Rate, rate
-from jevbench.measure.policies import CALIBRATED, POLICIES, Batch, Habits, menus, policy_scores
+from jevbench.measure.policies import CALIBRATED, POLICIES, Batch, Habits, Threshold, menus, policy_scores
 from jevbench.routers.answers import OK, UNASKED, Answers
 from jevbench.snapshot.table import BOTH, Table
 
@@ -21,7 +21,7 @@ class Frozen:
     """What an exported router learned elsewhere, to be scored here unchanged."""
 
     policy: str
-    threshold: float
+    threshold: Threshold
     habits: Habits  # one row per agent of this table
 
 
@@ -45,9 +45,9 @@ def gaps(answers: Answers, among: Bools) -> Gaps:
 class Menus:
     """The menu at every step, stored once for each distinct menu."""
 
-    def __init__(self, study: "Study", matrix: Bools, threshold: float = 0.0) -> None:
+    def __init__(self, study: "Study", matrix: Bools, threshold: Threshold | None = None) -> None:
         table = self._table = study.table
-        self.threshold = threshold
+        self.threshold = threshold or Threshold()
         self.identity = _row_hashes(matrix)
         _, first, self._index = np.unique(
             self.identity + table.steps.catalog.astype(np.uint64), return_index=True, return_inverse=True
@@ -120,19 +120,19 @@ class Study:
     def habits(self) -> tuple[Habits, Ints]:
         return (self.frozen.habits, self.table.steps.agent) if self.frozen else learn_habits(self.table)
 
-    def matrix(self, answers: Answers, policy: str) -> tuple[Bools, float]:
+    def matrix(self, answers: Answers, policy: str) -> tuple[Bools, Threshold]:
         """A policy's menus, and its threshold."""
         table, steps = self.table, self.table.steps
         batch = Batch(
             *(table.offered, answers.ok, answers.choice, answers.ranking, steps.previous, answers.probabilities),
             *(steps.after_text, table.opens_execution, *self.habits, table.catalogs.declared[steps.catalog]),
         )
-        threshold = self.frozen.threshold if self.frozen else 0.0
-        if policy in CALIBRATED and not self.frozen:
+        threshold = self.frozen.threshold if self.frozen else Threshold()
+        if policy in CALIBRATED and not self.frozen and table.has_tool.any():
             tuning = self.with_tool("tuning") & (answers.ok | (policy == "P7"))
             needed = self.serving["equivalence"].every_call(policy_scores(policy, batch))
-            threshold = calibrate(needed[tuning], steps.group[tuning], self.coverage)
-        matrix = menus(policy, batch, threshold)
+            threshold = learn_threshold(table, needed, tuning, self.coverage)
+        matrix = menus(policy, batch, threshold.of(table.agents)[steps.agent])
         return np.where(table.half(BOTH)[:, None], matrix, table.offered), threshold
 
     def menus(self, answers: Answers, policy: str) -> Menus:

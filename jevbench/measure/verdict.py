@@ -7,6 +7,7 @@ from jevbench.measure.intervals import MIN_DEGREES_OF_FREEDOM, Rate, more_groups
 from jevbench.measure.policies import POLICIES, ROUTED
 from jevbench.measure.study import Study, gaps
 from jevbench.routers.answers import Answers
+from jevbench.snapshot.table import BOTH, Table
 
 ROUTE, DO_NOT_ROUTE, NOT_ENOUGH_DATA = "route", "do_not_route", "not_enough_data"
 MIN_SAVING = 0.02
@@ -65,7 +66,11 @@ def judge(economics: Economics, routers: list[Answers], min_coverage: float) -> 
             "The log does not list the tools on offer, and a catalog inferred from calls flatters any router: "
             "give the definitions with --catalog.",
         )
-    if not usable:
+    if reason := _nothing_to_score(study.table):
+        if not verdict.missing and (study.table.catalog_size < 2).all():
+            return verdict.rule_out(reason)
+        verdict.lack("catalog" if economics.catalog_is_inferred else "groups", reason)
+    elif not usable:
         verdict.lack("answers", _gap_reason(routers[0], study, "tuning"))
     elif verdict.chosen:
         _test(verdict, verdict.chosen, economics, min_coverage)
@@ -76,9 +81,19 @@ def judge(economics: Economics, routers: list[Answers], min_coverage: float) -> 
     return verdict
 
 
+def _nothing_to_score(table: Table) -> str | None:
+    if (table.catalog_size < 2).all():
+        return "No step has two or more tools to choose from."
+    if not table.has_tool.any():
+        return "No step calls a tool. If these runs are typical, the agent needs none; otherwise record some that do."
+    if table.half("novos").sum() == table.half(BOTH).sum() > 0:
+        return "Every step is new to --dados-base, so there is nothing to tune on: give the older logs as a source too."
+    return None
+
+
 def _most_saving(economics: Economics) -> float:
     if economics.catalog_is_inferred:
-        return economics.bill.definition_share("high")
+        return economics.bill.definition_share("high") if economics.study.table.tools else 1.0
     return 1 - min(economics.perfect.values())
 
 
@@ -151,6 +166,10 @@ def _test(verdict: Verdict, chosen: Candidate, economics: Economics, min_coverag
         failure = f"{finding}, but narrowed only {narrowed:.0%} of them."
     elif coverage.clustered and coverage.clustered[1] < min_coverage:
         failure = f"{finding}."
+    elif (new := study.with_tool("novos")).any():
+        on_new = study.rate(menus.fully_covered["equivalence"], new).value or 0.0
+        finding += f" and {on_new:.1%} of the new steps"
+        failure = f"{finding}." if on_new < min_coverage else None
     ratio = None
     if economics.workload.is_priced:
         caches = chosen.cache_change.caches if chosen.cache_change else None
@@ -158,7 +177,8 @@ def _test(verdict: Verdict, chosen: Candidate, economics: Economics, min_coverag
         # Where definitions have no known size, the saving must hold at the small end too.
         least = economics.ratio(economics.forecast(chosen.answers, chosen.policy, caches, "low"))
         rival = next(iter(verdict.actions), None)
-        finding += f", and would cost ×{ratio:.2f} of today's bill{' with the cache changed' * bool(caches)}"
+        change = f" if you also {chosen.cache_change.clause}" if chosen.cache_change else ""
+        finding += f", and would cost ×{ratio:.2f} of today's bill{change}"
         if ratio >= (rival.ratio if rival else 1):
             beaten = f", against ×{rival.ratio:.2f} with no router" if rival else ""
             failure = failure or f"{finding}{beaten}."
@@ -173,7 +193,7 @@ def _test(verdict: Verdict, chosen: Candidate, economics: Economics, min_coverag
         return
     verdict.reasons.insert(0, failure or f"{finding}.")
     if not enough_groups or (coverage.lower < min_coverage and not failure):
-        more = more_groups_needed(coverage, min_coverage)
+        more = more_groups_needed(coverage, 0.0 if failure else min_coverage)
         if more is None and enough_groups and not verdict.missing:
             verdict.rule_out(f"{finding}.")
             return
@@ -181,7 +201,5 @@ def _test(verdict: Verdict, chosen: Candidate, economics: Economics, min_coverag
             _lack_groups(verdict, coverage, more)
     if not verdict.missing and ratio is not None:
         verdict.decision = ROUTE
-        also = (
-            f", and {chosen.cache_change.text[0].lower()}{chosen.cache_change.text[1:]}" if chosen.cache_change else ""
-        )
-        verdict.actions.insert(0, Action(ROUTE, f"Route by {chosen.name}{also}", ratio))
+        text = f"Route by {chosen.name}" + (f", and {chosen.cache_change.clause}" if chosen.cache_change else "")
+        verdict.actions.insert(0, Action(ROUTE, text, ratio))

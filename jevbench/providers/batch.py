@@ -9,6 +9,7 @@ from jevbench.providers.client import Client
 from jevbench.providers.faults import Fault
 
 T = TypeVar("T")
+FAILURES_OF_A_BAD_SETUP = 8  # fewer may be the requests' own fault
 _OUTAGE_AFTER = 8
 
 
@@ -46,7 +47,7 @@ def run_jobs(
     try:
         asyncio.run(run())
     except KeyboardInterrupt:
-        stops.append(Stopped("Interrupted. Every answer so far is saved; run the same command to go on."))
+        stops.append(Stopped("Interrupted. What was finished is saved; run the same command to go on."))
     return next(iter(stops), None), unanswered
 
 

@@ -23,6 +23,7 @@ class Completion:
     latency_ms: float
     recovered: bool = False  # its calls were written as text
     simulated: bool = False  # the server says that it is a stand-in
+    cut_short: bool = False  # by max_tokens
     fault: Fault | None = None
 
     @property
@@ -67,6 +68,7 @@ def _completion(reply: Reply, tools: Collection[str]) -> Completion:
         reply.latency_ms,
         recovered,
         "simulated" in str(reply.payload.get("provider")).lower(),
+        _finished_by(reply.payload, "length"),
     )
 
 
@@ -74,10 +76,12 @@ def _message(payload: Json) -> Json:
     return next((mapping(choice.get("message")) for choice in mappings(payload.get("choices"))), {})
 
 
+def _finished_by(payload: Json, reason: str) -> bool:
+    return any(choice.get("finish_reason") == reason for choice in mappings(payload.get("choices")))
+
+
 def _check(payload: Json) -> Fault | None:
-    if any(choice.get("finish_reason") == "error" for choice in mappings(payload.get("choices"))) or not _message(
-        payload
-    ):
+    if _finished_by(payload, "error") or not _message(payload):
         return Fault(Remedy.RETRY, "resposta_invalida", "the reply has no choices", inside_200=True)
     return None
 

@@ -23,6 +23,7 @@ from jevbench.providers.ledger import Account, Purchase, Refusal
 
 _OVERHEAD_TOKENS = 600  # that a server adds to any request
 _PRICE_TOLERANCE = 1.05
+_NOT_FREE = 2.0  # any surcharge on a price of zero marks that price as wrong
 _LONGEST_WAIT = 300
 _FIRST_BACKOFF = 0.25
 _NEVER_SENT = (httpx.ConnectError, httpx.ProxyError, httpx.UnsupportedProtocol, httpx.InvalidURL)
@@ -100,6 +101,7 @@ class Client:
     ) -> None:
         self.endpoint, self.model, self.price, self.account = endpoint, model, price, account
         self.halted: JevbenchError | None = None  # set by a caller to stop requests that have not left yet
+        self.spent = 0.0  # by this client alone
         self._timeout, self._attempts = timeout, attempts
         self._gate = Gate(concurrency)
         self._tariff = f"{endpoint.name} {model} {price.input}/{price.output}"
@@ -146,8 +148,9 @@ class Client:
             if fault.remedy is Remedy.PAUSE_RUN:
                 raise Stopped(f"The account cannot pay ({fault.message}). Add credit, then run the same command.")
             if fault.remedy is Remedy.END_RUN:
+                key = "key" if self.endpoint.is_openrouter else "key (this server gets only JEVBENCH_API_KEY)"
                 raise Refused(
-                    f"{self.endpoint.name} refused {self.model} ({fault.message}). Check the key, model and URL."
+                    f"{self.endpoint.name} refused {self.model} ({fault.message}). Check the {key}, model and URL."
                 )
         return reply
 
@@ -160,10 +163,12 @@ class Client:
             reply = await self._post(request)
         except BaseException:  # cancelled in flight, which is billed in full
             budget.spent += reserved
+            self.spent += reserved
             ledger.settle(attempt, reserved, False, None, None)
             raise
         reply = self._priced(reply, reserved)
         budget.spent += reply.cost
+        self.spent += reply.cost
         is_measurement = reply.fault is None or reply.fault.remedy is Remedy.FAIL_ITEM
         answer = request.keep(reply) if is_measurement else None
         ledger.settle(attempt, reply.cost, reply.reported_cost is not None, string(reply.payload.get("id")), answer)
@@ -176,6 +181,8 @@ class Client:
             if self.halted:
                 raise self.halted
             usd = most_cost(self.price, len(request.body), request.most_output) * self.surcharge
+            if not usd and self.surcharge > 1:
+                raise self._not_free()
             if budget.spent + usd > budget.limit:
                 raise OverBudget(f"its budget of US$ {budget.limit:g} cannot cover another call")
             outcome = account.ledger.reserve(
@@ -234,9 +241,10 @@ class Client:
         if expected > reserved:  # it counts more tokens than there are bytes
             expected = typical
         if reply.reported_cost and reply.cost > expected * _PRICE_TOLERANCE:
-            if not expected:
-                raise Refused(
-                    f"{self.model} was priced as free, but charged US$ {reply.cost:g}. Give its real --price."
-                )
-            self.surcharge *= reply.cost / expected
+            self.surcharge = self.surcharge * reply.cost / expected if expected else _NOT_FREE
             self.account.ledger.raise_surcharge(self._tariff, self.surcharge)
+            if not expected:
+                raise self._not_free()
+
+    def _not_free(self) -> Refused:
+        return Refused(f"{self.model} was priced as free, but it charges. Give its real --price.")

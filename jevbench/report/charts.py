@@ -90,8 +90,10 @@ def _scatter(_: Figure, axes: Axes, chart: Chart) -> None:
         colour = _COLOURS[number % len(_COLOURS)]
         x, y = [point.x for point in points], [point.y for point in points]
         axes.errorbar(x, y, _whiskers(points), fmt=style, color=colour, elinewidth=1, label=_label(name))
-        for point in points if number == 0 else ():
-            axes.annotate(point.label, (point.x, point.y), xytext=(5, 3), textcoords="offset points", fontsize=9)
+        # Neighbours are labelled on opposite sides, so that two policies with one menu size stay readable.
+        for rank, point in enumerate(sorted(points, key=lambda point: point.x) if number == 0 else ()):
+            offset, side = ((5, 3), "left") if rank % 2 else ((-5, 3), "right")
+            axes.annotate(point.label, (point.x, point.y), offset, textcoords="offset points", ha=side, fontsize=9)
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     if chart.kind == "lines":
         axes.plot([0, 1], [0, 1], color=_INK, linestyle="--", linewidth=1)

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict
 
+import numpy as np
+
 from jevbench.jsontext import Json
 from jevbench.measure.bill import Bill, tools_by_server
 from jevbench.measure.economics import Economics
@@ -31,11 +33,14 @@ def bill_section(sheet: Sheet, economics: Economics, price_date: str, full: bool
     lines = {name: bill.lines[name] for name in _LINES if bill.lines[name].tokens >= 0.5}
     estimated = float(1 - workload.recorded.mean())
     data = {
-        "total_usd": bill.total if priced else None,
+        "total_usd": bill.total if workload.is_priced else None,
+        "unpriced_tokens": bill.unpriced_tokens,
         "lines": {
             name: {"tokens": line.tokens, "usd": line.usd if priced else None} for name, line in bill.lines.items()
         },
-        "definition_share": {size: bill.definition_share(size) for size in bill.definitions} if priced else None,
+        "definition_share": {size: bill.definition_share(size) for size in bill.definitions}
+        if workload.is_priced
+        else None,
         "estimated_steps_share": estimated,
         "unpriced_models": workload.unpriced_models,
         "price_date": price_date,
@@ -50,13 +55,17 @@ def bill_section(sheet: Sheet, economics: Economics, price_date: str, full: bool
     else:
         for row, line in zip(rows, lines.values(), strict=True):
             row += [numbers.usd(line.usd), numbers.percent(line.usd / bill.total)]
-        document.add(Grid("", ["", "tokens", "cost", "share"], [*rows, ["total", "", numbers.usd(bill.total), ""]]))
+        rows.append(["total" + " of those with a price" * bool(bill.unpriced_tokens), "", numbers.usd(bill.total), ""])
+        if bill.unpriced_tokens:
+            rows.append(["models with no price", numbers.amount(bill.unpriced_tokens), "unknown", ""])
+        document.add(Grid("", ["", "tokens", "cost", "share"], rows))
         shares = [(_LINES[name], line.usd / bill.total) for name, line in lines.items()]
         shares.append(("tool definitions (within the input)", bill.definition_share()))
         points = [Point(place, share, name) for place, (name, share) in enumerate(shares)]
         reading = "Each bar is a share of the bill; no narrowing can save more than the last one."
         document.add(Chart("bars", "Where the money goes", reading, {"share": points}, "share of the bill"))
-        document.add(Text(_definitions(bill, workload.sizes_known)))
+        if workload.is_priced:
+            document.add(Text(_definitions(bill, workload.sizes_known)))
     _unused(sheet, full)
     basis = [f"List prices of {price_date}, unless given."] if priced else []
     if workload.repriced:
@@ -65,6 +74,8 @@ def bill_section(sheet: Sheet, economics: Economics, price_date: str, full: bool
         basis.append(f"Tokens are estimated from the text for {numbers.percent(estimated)} of steps.")
     if (economics.today.read > 0)[~workload.cache_recorded].any():
         basis.append("Cache hits that the log does not record are estimated.")
+    if priced and np.isnan(sheet.study.table.usage.at).all():
+        basis.append("With no times in the log, forecasts take a cache never to expire.")
     if workload.unpriced_models and priced:
         basis.append(
             f"Price unknown, cost left out: {numbers.some([n or 'unnamed model' for n in workload.unpriced_models])}."
@@ -136,7 +147,7 @@ def _caches() -> dict[str, Cache | None]:
     for cache in provider_caches():
         caches[cache.title] = cache
         if cache.write_1h:
-            caches[f"{cache.title} 1 h"] = for_an_hour(cache)
+            caches[f"{cache.title} 1h"] = for_an_hour(cache)
     return caches
 
 

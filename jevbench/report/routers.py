@@ -63,7 +63,7 @@ def policy_summary(
             sheet.document.add(Heading(f"Menus from {answers.name}, on validation"), Grid("", headers, rows))
             sheet.note_gaps(answers, VALIDATION)
             marks = "← was chosen on tuning; the other rows" if chosen else "None was chosen on tuning; all rows"
-            sheet.document.note(f"{marks} are sensitivity. Cost is against today's bill, over all steps.")
+            sheet.document.note(f"{marks} are sensitivity. Cost is against today's bill, with today's cache.")
     reading = "Up and to the left is better; a policy is safe only if its whole whisker is above the dashed target."
     axes = "tools on the menu", "every call served"
     sheet.document.add(Chart("scatter", "Coverage against menu size", reading, series, *axes, target=min_coverage))
@@ -73,7 +73,7 @@ def calibration(sheet: Sheet, routers: list[Answers]) -> None:
     """Does a choice given 80% turn out right 80% of the time? Measured on the choice's own probability."""
     study, rows = sheet.study, []
     series: dict[str, list[Point]] = {}
-    for answers in (answers for answers in routers if answers.has_probabilities):
+    for answers in (answers for answers in routers if answers.has_probabilities and study.table.tools):
         among = study.with_tool(VALIDATION) & answers.ok & (answers.choice >= 0)
         probabilities = answers.probabilities()
         total = probabilities.sum(1)

@@ -58,12 +58,14 @@ def caveats(manifest: Manifest) -> list[str]:
     if names := manifest.called_not_listed:
         found.append(f"Called, but not in the catalog: {numbers.some(names)}.")
     if names := manifest.offered_not_described:
-        found.append(f"Offered, but with no definition: {numbers.some(names, 4)}.")
+        found.append(f"Offered, but with no schema, and so of unknown size: {numbers.some(names, 4)}.")
     return found
 
 
 def _split_caveats(view: View) -> list[str]:
     found = []
+    if without_choice := view.steps["half"].null_count():
+        found.append(f"Not scored, with under two tools on offer: {numbers.counted(without_choice, 'step')}.")
     narrowed = int(view.steps["narrowed"].sum())
     if narrowed and not view.include_narrowed:
         found.append(

@@ -19,7 +19,7 @@ _ONLY_LETTERS = bytes(byte if byte > 127 or chr(byte).isalpha() else 32 for byte
 _STEM_LENGTH = 6
 _TEXTS = ("request", "said", "result", "arguments")
 _RECENT = 3
-_FACT_WEIGHT = 0.5
+_FACT_WEIGHT = 0.8
 N_SIGNALS = _RECENT + 4 + 3 * len(_TEXTS) + 2
 
 Words = frozenset[str]

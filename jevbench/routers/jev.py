@@ -12,7 +12,7 @@ from jevbench.errors import JevbenchError, Stopped
 from jevbench.jsontext import encode
 from jevbench.masking import MASK
 from jevbench.model import BYTES_PER_TOKEN, NO_TOOL, Answer
-from jevbench.providers.batch import outage, run_jobs
+from jevbench.providers.batch import FAILURES_OF_A_BAD_SETUP, outage, run_jobs
 from jevbench.providers.client import Client, Request
 from jevbench.providers.decisions import decision_request
 from jevbench.providers.faults import Fault, Remedy
@@ -78,6 +78,8 @@ class Tally:
     tokens: int = 0
     masked: int = 0  # credentials hidden, over the requests to send
     problem: str | None = None
+    failed: int = 0
+    first_failure: str = ""
 
 
 def _to_send(plan: Plan, ledger: Ledger | None, tally: Tally, record: bool) -> Iterator[Item]:
@@ -136,6 +138,9 @@ def ask(
         if reply and reply.fault and reply.fault.remedy is Remedy.RETRY:
             return reply.fault
         measured += reply is None or reply.fault is None
+        if reply and not ledger.is_answered(item.request.key):
+            tally.failed += 1
+            tally.first_failure = tally.first_failure or _why_failed(ledger, item.request.key)
         return None
 
     stop, unanswered = run_jobs(_to_send(plan, ledger, tally, record=True), work, [client], concurrency)
@@ -154,7 +159,15 @@ def ask(
         stop = partly if measured else outage(fault)
     if stop is None and tally.problem and tally.unsendable == tally.requests:
         stop = JevbenchError(f"Nothing could be sent. {tally.problem}")
+    if stop is None and tally.failed == finished >= FAILURES_OF_A_BAD_SETUP and not tally.answered:
+        stop = JevbenchError(f"All {finished:,} requests failed, the first with: {tally.first_failure}")
     return tally, stop
+
+
+def _why_failed(ledger: Ledger, key: str) -> str:
+    stored = ledger.answer(key)
+    answer = msgspec.json.decode(stored[1], type=Answer) if stored else Answer("unknown")
+    return f"{answer.status}, {answer.detalhe}"
 
 
 def changed_answers(plan: Plan, ledger: Ledger) -> dict[str, tuple[int, int]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jevbench.arrays import NOTHING, RESERVED, Ints
+from jevbench.arrays import NOTHING, RESERVED, Ints, Scores
 from jevbench.jsontext import Json
 from jevbench.measure.policies import ALWAYS, Batch, Habits, menus, policy_scores
 from jevbench.model import NO_TOOL, Answer, Conversation, Tool, Toolset
@@ -32,6 +32,7 @@ class Columns:
     tools: Toolset
     names: list[str]
     habits: Habits
+    threshold: Scores
     index: ToolIndex | None
     learned_columns: Ints | None
 
@@ -58,7 +59,9 @@ class Chooser:
         names, learned = sorted(tool.name for tool in tools), self.file.learned
         index = as_measured(self.file, tools) if isinstance(learned, Local) else None
         columns = learned.columns(index) if isinstance(learned, Local) and index else None
-        return Columns(tools, names, self.file.habits_for([agent], names), index, columns)
+        return Columns(
+            tools, names, self.file.habits_for([agent], names), self.file.threshold.of([agent]), index, columns
+        )
 
     def read(self, agent: str, messages: Any, tools: Toolset, system: Any) -> Situation:
         steps = self._histories.steps(messages, system)
@@ -95,7 +98,7 @@ class Chooser:
             decision.choice = NO_TOOL if choice == RESERVED else names[choice]
             decision.confidence = None if np.isnan(answers.confidence[0]) else float(answers.confidence[0])
             decision.runner_up = next((names[at] for at in answers.ranking[0].tolist() if 0 <= at != choice), None)
-        return {names[at] for at in menus(file.policy, batch, file.threshold)[0].nonzero()[0].tolist()}
+        return {names[at] for at in menus(file.policy, batch, situation.columns.threshold)[0].nonzero()[0].tolist()}
 
     def _answers(self, situation: Situation, answer: Answer | None, previous: Ints) -> Answers:
         file, columns = self.file, situation.columns

@@ -75,10 +75,10 @@ def _habits(study: Study) -> dict[str, AgentHabits]:
 def allowlists(study: Study, answers: Answers) -> dict[str, list[str]]:
     """P7's tools for each agent, as they stand outside the tuning half."""
     table, (habits, _) = study.table, study.habits
-    threshold, lists = study.menus(answers, "P7").threshold, {}
+    thresholds, lists = study.menus(answers, "P7").threshold.of(table.agents), {}
     for number in np.unique(table.steps.agent).tolist():
         row = table.n_folds * len(table.agents) + number
-        kept = (habits.group_share[row] >= threshold) | ~habits.known_to_agent[row]
+        kept = (habits.group_share[row] >= thresholds[number]) | ~habits.known_to_agent[row]
         catalogs = np.unique(table.steps.catalog[table.steps.agent == number]).tolist()
         offered = dict.fromkeys(tool.name for catalog in catalogs for tool in table.catalogs.toolsets[catalog])
         lists[table.agents[number]] = [name for name in offered if kept[table.column[name]]] or list(offered)

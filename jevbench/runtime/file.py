@@ -11,7 +11,7 @@ from msgspec import Struct
 from jevbench.errors import JevbenchError
 from jevbench.family import Family, load_family
 from jevbench.jsontext import mapping, parse
-from jevbench.measure.policies import POLICIES, Habits
+from jevbench.measure.policies import POLICIES, Habits, Threshold
 from jevbench.prices import Price
 from jevbench.routers.counting import Markov
 from jevbench.routers.local import Local
@@ -33,7 +33,7 @@ class RouterFile(Struct):
     policy: str
     variant: str
     family: Family
-    threshold: float = 0.0
+    threshold: Threshold = msgspec.field(default_factory=Threshold)
     model: str | None = None
     endpoint: str | None = None
     price: Price | None = None

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from jevbench.model import Answer
 from jevbench.prices import Price
-from jevbench.providers.client import Budget, Client, Request
+from jevbench.providers.client import AtCeiling, Budget, Client, Request
 from jevbench.providers.decisions import output_allowance, read_answer
 from jevbench.providers.endpoint import Endpoint
 from jevbench.providers.ledger import Account, Ledger
@@ -60,7 +60,10 @@ class Remote:
             client = Client(endpoint, self._model, price, account, _CONCURRENCY, self._timeout, attempts=1)
             self._clients[os.getpid()] = client
         client.account = Account(client.account.ledger, command, self._daily_usd)
-        return await ask_once(client, body, options)
+        try:
+            return await ask_once(client, body, options)
+        except AtCeiling:
+            return Answer("ceiling", detalhe=f"today's max_usd_per_day of {self._daily_usd:g} is spent")
 
 
 def _close(clients: dict[int, Client]) -> None:

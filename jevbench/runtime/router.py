@@ -65,6 +65,9 @@ class Router:
         timeout: float = TIMEOUT_SECONDS,
         submit: Submit | None = None,
     ) -> None:
+        for option, value in (("timeout", timeout), ("max_usd_per_day", max_usd_per_day), ("price", price or 0)):
+            if not (isinstance(value, int | float) and 0 <= value < math.inf):
+                raise ValueError(f"{option} must be a finite number that is not negative, not {value!r}.")
         self.file = file = file or brabo_rule()
         self.enabled, self.timeout = enabled, timeout
         self.off_for = [off_for] if isinstance(off_for, str) else list(off_for)
@@ -80,7 +83,9 @@ class Router:
             given = Price(price, 0) if price is not None else file.price if name == file.model else None
 
             def connect() -> tuple[Endpoint, Price]:
-                return server.with_key(key=api_key), given or PriceBook().require(name)
+                if not (known := given or PriceBook().find(name)):
+                    raise JevbenchError(f"No price is known for {name}. Pass price=, in US$ per million tokens.")
+                return server.with_key(key=api_key), known
 
             self._submit = Remote(connect, name, Path(ledger_dir or home()), max_usd_per_day, timeout).submit
 

@@ -43,6 +43,8 @@ class CatalogCollector:
             self.called_not_listed.update(unlisted)
         if not offered and not family.declared_catalogs:
             listed += tuple(map(Tool, unlisted))  # the log has no list, and the agent could call them
+            if 2 * len(unlisted) > len(called):  # such as one MCP server's list, for an agent with many other tools
+                origin = "inferred"
         tools = [_described(tool, given.get(tool.name), family) for tool in listed]
         if origin == "log":
             self.offered_not_described.update(tool.name for tool in tools if tool.size is None)

@@ -75,7 +75,8 @@ def _read_run(record: Json, file: LogFile, line: int, joiner: Joiner) -> Iterato
     answered = len(steps) == history + 1
     if len(steps) > history:
         _measure(conversation, steps[-1] if answered else None, record, response)
-    if answered or not (response or conversation.task):
+    # Trials of one task may begin alike, so a record with a task joins another only within a session.
+    if answered or not (response or (conversation.task and not conversation.session)):
         yield from joiner.add(conversation, answered)
     else:
         yield transcript.finish()

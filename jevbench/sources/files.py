@@ -68,9 +68,7 @@ def expand(sources: Sequence[str]) -> dict[Path, bool]:
         path = Path(source).expanduser()
         found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
         if not found:
-            raise JevbenchError(
-                f"No such file, folder or snapshot: {source}. `jevbench snapshots` lists the snapshots."
-            )
+            raise JevbenchError(f"No such file, folder or frozen snapshot: {source}. `jevbench snapshots` lists them.")
         for match in found:
             if match.is_dir():
                 files |= dict.fromkeys(_walk(match.resolve()), False)

@@ -20,6 +20,7 @@ class _Thread:
     conversation: Conversation
     system: str | None
     tip: int = 0
+    tail: int = 0
     awaited: list[int] = field(default_factory=list)
 
 
@@ -28,6 +29,7 @@ class Joiner:
         self._findings = findings
         self._open: dict[_Thread, None] = {}  # least recently extended first
         self._by_tip: dict[int, list[_Thread]] = {}
+        self._by_tail: dict[int, _Thread] = {}
         self._by_response: dict[str, _Thread] = {}
         self._history_only: dict[int, Step] = {}  # counted from a history, before its own record came
         self._replies: set[int] = set()
@@ -43,10 +45,13 @@ class Joiner:
         if answered and self._is_known(steps[-1], chain[-1]):
             return
         joined = next((n for n in range(len(steps) - 1, 0, -1) if self._by_tip.get(chain[n - 1])), 0)
-        if joined:
-            thread = self._by_tip[chain[joined - 1]][0]
+        thread = self._by_tip[chain[joined - 1]][0] if joined else None
+        # An agent that trims or rewrites its history still repeats its latest replies.
+        if not thread and answered and len(steps) > 2 and (thread := self._by_tail.get(_tail(record, steps[-3:-1]))):
+            joined, steps[-1].compacted = len(steps) - 1, True
+        if thread:
             self._forget_tip(thread)
-            _extend(thread, steps, joined)
+            _extend(thread, record, joined)
         else:
             thread = _Thread(record, steps[0].system)
         if answered:
@@ -56,7 +61,8 @@ class Joiner:
                     self._history_only[link] = step
                     thread.awaited.append(link)
             self._replies.update(map(reply_identity, steps[joined:]))
-        thread.tip = chain[-1]
+        thread.tip, thread.tail = chain[-1], _tail(record, steps[-2:])
+        self._by_tail[thread.tail] = thread
         self._open[thread] = None
         self._by_tip.setdefault(thread.tip, []).append(thread)
         if steps[-1].response_id:
@@ -81,6 +87,8 @@ class Joiner:
 
     def _forget_tip(self, thread: _Thread) -> None:
         del self._open[thread]
+        if self._by_tail.get(thread.tail) is thread:
+            del self._by_tail[thread.tail]
         self._by_tip[thread.tip].remove(thread)
         if not self._by_tip[thread.tip]:
             del self._by_tip[thread.tip]
@@ -103,8 +111,14 @@ def _chain(record: Conversation) -> list[int]:
     return chain
 
 
-def _extend(thread: _Thread, steps: list[Step], joined: int) -> None:
-    known = thread.conversation.steps
+def _tail(record: Conversation, steps: list[Step]) -> int:
+    return hash((record.agent, record.session, record.task, *map(reply_identity, steps)))
+
+
+def _extend(thread: _Thread, record: Conversation, joined: int) -> None:
+    known, steps = thread.conversation.steps, record.steps
+    if record.outcome:
+        thread.conversation.outcome, thread.conversation.ending = record.outcome, record.ending
     for call, repeated in zip(known[-1].calls, steps[joined - 1].calls, strict=True):
         call.result, call.ok, call.late = repeated.result, repeated.ok, repeated.late
     system = steps[-1].system or steps[0].system
