@@ -96,6 +96,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         )
     except sqlite3.DatabaseError as error:
         _fail(f"A data file cannot be used: {error}. Check the disk, then run the same command.", Stopped.exit_code)
+    finally:
+        if arguments is None:
+            gc.freeze()  # the process is ending, and Python would first search all its objects for cycles
 
 
 def _fail(message: str, code: int) -> None:

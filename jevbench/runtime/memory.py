@@ -3,14 +3,15 @@
 import copy
 import threading
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from jevbench.model import Step, Toolset
+from jevbench.model import Step, Tool, Toolset
 from jevbench.runtime.decision import as_json
 from jevbench.sources.messages import feed, text_of
-from jevbench.sources.tools import name_of, read_tools
+from jevbench.sources.tools import summary_of
 from jevbench.sources.transcript import Transcript
 
 K = TypeVar("K", bound=Hashable)
@@ -68,16 +69,12 @@ class Histories:
         return steps
 
 
-class Catalogs:
-    def __init__(self) -> None:
-        self._read: Recent[tuple[int, str | None], tuple[list[Any], list[str | None], Toolset]] = Recent(64)
+def read_catalog(tools: list[Any]) -> tuple[list[str | None], Toolset]:
+    """Each definition's name, and the distinct tools. No router reads a schema, so none is even compared."""
+    return _catalog(tuple([summary_of(tool if type(tool) is dict else as_json(tool)) for tool in tools]))
 
-    def read(self, tools: list[Any]) -> tuple[list[str | None], Toolset]:
-        """Each definition's name, and the distinct tools."""
-        key = len(tools), name_of(as_json(tools[0])) if tools else None
-        known = self._read.get(key)
-        if known is None or known[0] != tools:
-            definitions = list(map(as_json, tools))
-            known = list(map(_remembered, tools)), list(map(name_of, definitions)), read_tools(definitions) or ()
-            self._read.put(key, known)
-        return known[1], known[2]
+
+@lru_cache(maxsize=64)
+def _catalog(summaries: tuple[tuple[str | None, str | None], ...]) -> tuple[list[str | None], Toolset]:
+    distinct = {name: Tool(name, description) for name, description in summaries if name}
+    return [name for name, _ in summaries], tuple(distinct.values())

@@ -18,7 +18,7 @@ from jevbench.providers.endpoint import DEFAULT_MODEL, Endpoint, decisions_endpo
 from jevbench.runtime.chooser import Chooser, Situation
 from jevbench.runtime.decision import CODE, INFRA, MODEL, Decision
 from jevbench.runtime.file import RouterFile, brabo_rule, read_router_file
-from jevbench.runtime.memory import Catalogs
+from jevbench.runtime.memory import read_catalog
 from jevbench.state.question import MAX_LABELS, decision_body, question
 from jevbench.state.variants import VARIANTS
 from jevbench.storage import home
@@ -73,7 +73,6 @@ class Router:
         self.off_for = [off_for] if isinstance(off_for, str) else list(off_for)
         self.model = name = model or file.model or DEFAULT_MODEL
         self._chooser = Chooser(file)
-        self._catalogs = Catalogs()
         self._warned: set[str] = set()
         self._submit = submit if file.router == "jev" else None
         if file.router == "jev" and submit is None:
@@ -148,7 +147,7 @@ class Router:
         decision = turn.decision
         try:
             turn.tools = list(tools or ())
-            turn.names, catalog = self._catalogs.read(turn.tools)
+            turn.names, catalog = read_catalog(turn.tools)
             decision.menu_before = decision.menu_after = [name for name in turn.names if name]
             if not self.enabled or len(decision.menu_before) < 2 or matches(chat_model or "", self.off_for):
                 return turn

@@ -19,25 +19,27 @@ def _read_tools(definitions: str) -> Toolset | None:
     return tuple(tools.values()) or None
 
 
-def name_of(definition: Any) -> str | None:
-    if isinstance(definition, str):
-        return definition or None
-    body = _body(mapping(definition))
-    hosted = body.get("type") if body.get("type") != "function" else None
-    return string(body.get("name")) or string(hosted)
+def summary_of(definition: Any) -> tuple[str | None, str | None]:
+    """Its name and description. A hosted tool is named by its type."""
+    if not isinstance(definition, dict):
+        return string(definition) if isinstance(definition, str) else None, None
+    body = _body(definition)
+    name = string(body.get("name")) or (string(body.get("type")) if body.get("type") != "function" else None)
+    return name, string(body.get("description"))
 
 
 def _body(definition: Json) -> Json:
-    return mapping(definition.get("function") or definition.get("custom")) or definition
+    body = definition.get("function") or definition.get("custom")
+    return body if isinstance(body, dict) else definition
 
 
 def _read_tool(definition: Any) -> Tool | None:
-    name = name_of(definition)
+    name, description = summary_of(definition)
     if name is None:
         return None
     body = _body(mapping(definition))
     schema = next((embedded(body[key]) for key in ("parameters", "input_schema", "inputSchema") if key in body), None)
-    tool = Tool(name, string(body.get("description")), compact(schema) if isinstance(schema, dict) else None)
+    tool = Tool(name, description, compact(schema) if isinstance(schema, dict) else None)
     if tool.parameters is None:
         return tool
     size = 0 if mapping(definition).get("defer_loading") else len(compact(openai_definition(tool)).encode())
