@@ -90,16 +90,23 @@ def _scatter(_: Figure, axes: Axes, chart: Chart) -> None:
         colour = _COLOURS[number % len(_COLOURS)]
         x, y = [point.x for point in points], [point.y for point in points]
         axes.errorbar(x, y, _whiskers(points), fmt=style, color=colour, elinewidth=1, label=_label(name))
-        # Neighbours are labelled on opposite sides, so that two policies with one menu size stay readable.
-        for rank, point in enumerate(sorted(points, key=lambda point: point.x) if number == 0 else ()):
-            offset, side = ((5, 3), "left") if rank % 2 else ((-5, 3), "right")
-            axes.annotate(point.label, (point.x, point.y), offset, textcoords="offset points", ha=side, fontsize=9)
+        if number == 0:
+            _name_points(axes, points)
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     if chart.kind == "lines":
         axes.plot([0, 1], [0, 1], color=_INK, linestyle="--", linewidth=1)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     if chart.target is not None:
         axes.axhline(chart.target, color=_INK, linestyle="--", linewidth=1)
+
+
+def _name_points(axes: Axes, points: list[Point]) -> None:
+    """Each on the side with more room, so that two policies with one menu size stay readable."""
+    points = sorted(points, key=lambda point: point.x)
+    room = np.diff([point.x for point in points], prepend=-np.inf, append=np.inf)
+    for point, before, after in zip(points, room, room[1:], strict=False):
+        offset, side = ((5, 3), "left") if after >= before else ((-5, 3), "right")
+        axes.annotate(point.label, (point.x, point.y), offset, textcoords="offset points", ha=side, fontsize=9)
 
 
 def _matrix(figure: Figure, axes: Axes, chart: Chart) -> None:

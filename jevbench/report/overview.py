@@ -72,11 +72,13 @@ def summary(sheet: Sheet, overview: Overview, full: bool) -> None:
 
 
 def details(sheet: Sheet, overview: Overview, outliers: list[str], segments: dict[str, list[str]]) -> None:
-    """Every table, for the router chosen on tuning and for each decision server."""
+    """Every table, for each decision server and for the router that matters most."""
     economics, best = overview.economics, overview.best
-    featured = [answers for answers in best if answers.model or answers is best[0]]
+    # Where none pays, the cheapest is merely the one that narrows least, and its errors teach little.
+    leader = best[0] if overview.verdict.decision == ROUTE else sheet.study.best_variant(best)
+    featured = [answers for answers in best if answers.model or answers is leader]
     if economics.workload.is_priced:
-        for answers in featured:
+        for answers in (answers for answers in best if answers.model or answers is best[0]):
             money.forecast_section(sheet, economics, answers, overview.verdict.chosen)
         money.limits_section(sheet, economics)
     routers.calibration(sheet, best)
