@@ -68,6 +68,7 @@ def test_damaged_lines_and_other_files_are_reported_with_their_place(cli):
         "a.jsonl:4 (nested too deeply)",
     ]
     assert found["executions"] == len(lines)
+    assert all("damaged lines: 3" in cli(*command).err for command in (["steps"], ["sql", "SELECT 1"]))
 
 
 @pytest.mark.parametrize("name", ["claude_code", "atif", "litellm"])

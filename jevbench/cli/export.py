@@ -47,6 +47,7 @@ def export(
             f"the best one on tuning anyway: --router {pair.answers.router} --policy {pair.policy}."
         )
     answers, study = pair.answers, bench.study
+    bench.announce()
     if plain:
         lists = allowlists(study, answers)
         write_private(
@@ -60,9 +61,8 @@ def export(
     if file.router == "local" and not bench.manifest.synthetic:
         refuse_inside_git(path)
     write_private(path, msgspec.json.encode(file) + b"\n")
-    synthetic = " (synthetic data)" * bench.manifest.synthetic
     agents = numbers.some(list(file.habits))
-    notice(f"Wrote {pair.name}, from {bench.manifest.name}{synthetic}, to {path}. It knows the agents: {agents}.")
+    notice(f"Wrote {pair.name}, from {bench.manifest.name}, to {path}. It knows the agents: {agents}.")
     if file.router == "local":
         notice("The file holds words from the logs, as its vocabulary. Keep it as private as they are.")
     if answers.tokens is not None and (large := int((answers.tokens > MAX_REQUEST_TOKENS).sum())):

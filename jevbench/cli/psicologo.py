@@ -74,6 +74,7 @@ def psicologo(
 
     check_output(output)
     bench = Workbench(source, scope, Routing())
+    bench.announce()
     work, document = Diagnosing(bench, diagnosis), bench.begin("psicologo")
     if estimate:
         work.estimate(document)

@@ -61,6 +61,7 @@ def shadow(
 
     check_output(output)
     bench = Workbench(source, scope, routing, targets)
+    bench.announce()
     table, endpoint = bench.table, endpoint_at(chat_endpoint)
     require_schemas(table)
     logged = {table.models[number] for number in table.usage.model.tolist()}

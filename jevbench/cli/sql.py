@@ -19,7 +19,7 @@ def sql(
     Example:
       jevbench sql "SELECT tool, count(*) AS n FROM calls GROUP BY 1 ORDER BY 2 DESC"
     """
-    from jevbench.cli.console import notice, suggest
+    from jevbench.cli.console import suggest
     from jevbench.cli.rows import answer_rows, print_rows
     from jevbench.cli.workbench import Workbench
     from jevbench.snapshot.query import connect
@@ -27,7 +27,7 @@ def sql(
     if (json and csv) or scope.where:
         raise UsageError("Give one of --json and --csv, and put any condition in the query itself.")
     bench = Workbench(source, scope, Routing())
-    notice(f"Snapshot {bench.manifest.name}{' (synthetic data)' * bench.manifest.synthetic}.")
+    bench.announce()
     with connect(bench.view, answer_rows(bench) if "answers" in query.lower() else None) as database:
         if not database.extract_statements(query):
             raise UsageError('The query is empty. Try: jevbench sql "SELECT count(*) FROM steps".')

@@ -35,11 +35,10 @@ def steps(
       jevbench steps --limite 5
       jevbench steps --json --variante escopo --limite 1
     """
-    from jevbench.cli.console import notice, suggest
+    from jevbench.cli.console import suggest
     from jevbench.cli.listing import print_steps
     from jevbench.cli.options import Pricing
     from jevbench.cli.workbench import Workbench
-    from jevbench.report.snapshot import size_of
     from jevbench.state.variants import variant_named
 
     chosen, half = variant_named(variant) if variant else None, half and half_named(half)
@@ -49,8 +48,6 @@ def steps(
         pair, _ = bench.pair(variant, policy, Pricing())
         menus = bench.study.menus(pair.answers, pair.policy)
     rows = bench.table.steps.row[bench.table.half(half)] if half else bench.table.steps.row
-    notice(
-        f"Snapshot {bench.manifest.name}{' (synthetic data)' * bench.manifest.synthetic}: {size_of(bench.manifest)}."
-    )
+    bench.announce()
     print_steps(bench, bench.view.oldest_first(rows)[:limit], chosen, menus, json or bool(chosen))
     suggest(f"jevbench report{same_data(source, scope)}")

@@ -175,6 +175,13 @@ class Workbench:
     def begin(self, command: str) -> Document:
         return about.begin(command, self.manifest)
 
+    def announce(self) -> None:
+        """On stderr, for commands whose output has no section on the data."""
+        manifest = self.manifest
+        notice(f"Snapshot {manifest.name}{' (synthetic data)' * manifest.synthetic}: {about.size_of(manifest)}.")
+        for note in about.left_out(manifest.findings):
+            notice(note)
+
     def describe(self, document: Document) -> None:
         about.describe(document, self.view, self.table, self.scope.where)
         if notes := about.left_out(self.recorded.findings):

@@ -31,7 +31,7 @@ class UserCatalogs:
             except FileNotFoundError:
                 raise JevbenchError(f"No such catalog file: {path}. Check --catalog.") from None
             except (ValueError, RecursionError) as error:
-                kind = "TOML" if path.suffix == ".toml" else "JSON"
+                kind = "TOML" if path.suffix.lower() == ".toml" else "JSON"
                 raise JevbenchError(f"The catalog {path} is not valid {kind} ({error}). Repair it.") from None
 
     def family(self, name: str) -> Family:
@@ -42,7 +42,7 @@ class UserCatalogs:
         return self.families[name]
 
     def _read(self, path: Path) -> None:
-        if path.suffix == ".toml":
+        if path.suffix.lower() == ".toml":
             self._facts.append(tomllib.loads(read_text(path)))
             return
         content = parse(read_text(path))
