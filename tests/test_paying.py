@@ -353,3 +353,7 @@ def test_a_model_wrongly_priced_as_free_is_paid_only_once(cli, server, log):
     for _ in range(2):
         assert "priced as free" in cli("replay", log, "--endpoint", server.decisions_url, "--price", "0", code=1).err
     assert len(server.requests) == 1
+
+
+def test_the_audit_keeps_a_gateways_prefix():
+    assert decisions_endpoint("https://host/or/api/alpha/decisions").api("key") == "https://host/or/api/v1/key"

@@ -264,3 +264,14 @@ def test_a_bad_file_is_refused_when_loaded(cli, log, change, cause):
 def test_a_bad_option_is_refused_at_once(option, value):
     with pytest.raises(ValueError, match=option):
         Router(**{option: value})
+
+
+def test_an_async_step_repeats_too(router):
+    offered = []
+
+    async def chat(menu):
+        offered.append(len(menu))
+        return {"role": "assistant", "content": "I lack a tool."}
+
+    _, decision = asyncio.run(router.astep("a", messages("run"), TOOLS, chat))
+    assert decision.repeated and offered[0] < offered[1] == len(TOOLS)

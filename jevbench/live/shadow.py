@@ -19,7 +19,6 @@ from jevbench.snapshot.table import BOTH, Calls, Table
 from jevbench.sources.messages import history_before
 from jevbench.sources.tools import openai_definition
 
-STEPS = 390
 FEWEST_EXECUTIONS = 40
 WHOLE, AGAIN, MENU = "whole", "again", "menu"
 

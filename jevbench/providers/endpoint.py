@@ -37,8 +37,9 @@ class Endpoint:
         return {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self.key}"} if self.key else {})
 
     def api(self, path: str) -> str:
+        """Beside this address, also behind a gateway that adds a prefix."""
         url = urlsplit(self.url)
-        return f"{url.scheme}://{url.netloc}/api/v1/{path}"
+        return f"{url.scheme}://{url.netloc}{url.path.rpartition('/api/')[0]}/api/v1/{path}"
 
     def without_key(self, data: bytes) -> bytes:
         return data.replace(self.key.encode(), MASK.encode()) if self.key and len(self.key) >= _SHORTEST_KEY else data
