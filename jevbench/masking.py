@@ -7,7 +7,7 @@ MASK = "[MASKED]"
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"  # a word's start, also after an escape inside JSON text
 _QUOTE = r"""\\*["']"""
 _HIDDEN = re.escape(MASK)
-_BACKSLASH = r"""\\\\(?!\\*")|\\(?![nrtu"'\\])"""  # one that is part of the value, and no escape of JSON's
+_BACKSLASH = r"""\\\\(?!\\{0,8}")|\\(?![nrtu"'\\])"""  # one that is part of the value, and no escape of JSON's
 _QUOTED = rf"""(?P<secret>(?!\$[{{(A-Z]|{_HIDDEN})(?:[^"'\\\n]|{_BACKSLASH})+)"""
 _BARE = rf"""(?P<secret>(?![$=]|{_HIDDEN})(?:[^\s"'\\]|{_BACKSLASH})+)"""
 # Where code looks the same as a setting, a secret is told from a name or a call by its digit.

@@ -75,6 +75,10 @@ def test_ordinary_text_is_left_alone(text):
     assert mask(text) == text
 
 
+def test_a_value_of_many_backslashes_is_masked_whole():
+    assert mask("PASS=" + "\\" * 200_000) == f"PASS={MASK}"
+
+
 @given(st.sampled_from(SHAPES), st.integers(0, 120))
 def test_no_cut_leaves_part_of_a_credential(shape, limit):
     assert SECRET[:4] not in cut("see " + shape % SECRET + " word" * 300, limit)
