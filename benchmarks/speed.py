@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -17,7 +18,7 @@ import numpy as np
 from benchmarks import formats, scripted_agent
 from benchmarks.server import Server
 from benchmarks.synthetic import Shape, conversations
-from benchmarks.timing import Stopwatch, heading, jevbench, python, row
+from benchmarks.timing import Stopwatch, Timing, heading, in_turns, jevbench, python, row
 from jevbench import Router
 from jevbench.jsontext import encode
 from jevbench.state.variants import REPLAY_VARIANTS
@@ -49,8 +50,10 @@ TRACES = Path(__file__).absolute().parents[2] / "shared" / "traces"
 SEED = int(os.environ.get("BENCH_SEED", "2027"))
 
 
-def parse_seconds(*paths: Path, repeats: int = 1) -> float:
-    return float(python(PARSE, *paths, repeats=repeats).output)
+def _parse(paths: list[Path], repeats: int = 1) -> Timing:
+    """Without the interpreter's start-up."""
+    found = python(PARSE, *paths, repeats=repeats)
+    return replace(found, seconds=float(found.output))
 
 
 def write_folder(folder: str, shape: Shape, writer: str = "chat", runs_per_file: int = 200) -> list[Path]:
@@ -72,8 +75,9 @@ def startup() -> None:
     for flag in ("--help", "--version"):
         found = jevbench(flag, repeats=7)
         row(f"`{flag}`, against importing typer", found.seconds, typer, 3, found.megabytes)
-    libraries, first = python(IMPORTS, repeats=5).seconds, jevbench("report")
-    second = jevbench("report", repeats=5)
+    first = jevbench("report")
+    second, importing_libraries = in_turns(lambda: jevbench("report"), lambda: python(IMPORTS), 9)
+    libraries = importing_libraries.seconds
     row(
         "`report` on the demo, first run, against importing polars, duckdb, scipy.special",
         first.seconds,
@@ -99,7 +103,7 @@ def answered() -> None:
     ]
     Path("catalogo.json").write_bytes(encode(formats.catalogo(runs)))
     source = ["dados.json", "--catalog", "catalogo.json", "--saida-dir", "answers"]
-    parse, libraries = parse_seconds(*paths, repeats=3), python(IMPORTS, repeats=3).seconds
+    parse, libraries = _parse(paths, repeats=3).seconds, python(IMPORTS, repeats=3).seconds
     for command in (["analise", "--relatorio"], ["menu", "--sensibilidade"]):
         for when, repeats in (("first run", 1), ("again", 3)):
             found = jevbench(*command, *source, repeats=repeats)
@@ -122,6 +126,12 @@ def _copies_of_real_sessions() -> list[Path]:
     return sorted(Path("real").iterdir())
 
 
+def _import_afresh(folder: Path) -> Timing:
+    found = jevbench("import", folder, "--name", "timed")
+    jevbench("remove", "timed")
+    return found
+
+
 def importing() -> None:
     heading("Importing 1 GB of Claude Code logs, against a json.loads loop")
     shape = Shape(steps=240_000, seed=SEED, result_words=330, jobs_per_run=12, cached=True)
@@ -131,14 +141,9 @@ def importing() -> None:
     for name, make in inputs.items():
         paths = make()
         os.sync()  # so that writing the input back to disk does not compete
-        found, size = jevbench("import", paths[0].parent), sum(path.stat().st_size for path in paths)
-        row(
-            f"{name}: {size / 1e9:.2f} GB, {len(paths):,} files",
-            found.seconds,
-            parse_seconds(*paths),
-            1.5,
-            found.megabytes,
-        )
+        found, parse = in_turns(partial(_import_afresh, paths[0].parent), partial(_parse, paths), 3)
+        size = sum(path.stat().st_size for path in paths)
+        row(f"{name}: {size / 1e9:.2f} GB, {len(paths):,} files", found.seconds, parse.seconds, 1.5, found.megabytes)
         shutil.rmtree(paths[0].parent)
 
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +51,12 @@ def python(program: str, *arguments: object, repeats: int = 1) -> Timing:
 
 def jevbench(*arguments: object, repeats: int = 1) -> Timing:
     return run(Path(sys.executable).with_name("jevbench"), *arguments, repeats=repeats)
+
+
+def in_turns(first: Callable[[], Timing], second: Callable[[], Timing], turns: int) -> tuple[Timing, Timing]:
+    """The fastest run of each. Taking turns gives both the same share of a busy machine's slow moments."""
+    firsts, seconds = zip(*((first(), second()) for _ in range(turns)), strict=True)
+    return min(firsts, key=lambda timing: timing.seconds), min(seconds, key=lambda timing: timing.seconds)
 
 
 def heading(title: str) -> None:
