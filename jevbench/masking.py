@@ -40,7 +40,7 @@ _SHAPES = [
         (_VARIABLE_HINTS, rf"{_VARIABLE}(?:{_QUOTE})? ?[:=] ?{_QUOTE}{_QUOTED}"),
         (_VARIABLE_HINTS, rf"{_VARIABLE}(?: ?= ?|: {_RANDOM}){_BARE}"),
         (_FIELD_HINTS, rf"{_FIELD}(?:{_QUOTE})? ?[:=] ?{_QUOTE}{_QUOTED}"),
-        (_FIELD_HINTS, rf"{_FIELD}(?:=|(?::| =) {_RANDOM}){_BARE}"),
+        (_FIELD_HINTS, rf"{_FIELD}(?:=|: (?=[^\s\"'\\]{{0,80}}\d)| = {_RANDOM}){_BARE}"),
         (("token",), rf"(?i:token)(?:{_QUOTE})? ?[:=] ?(?:{_QUOTE})?(?=[\w.~+/-]{{16}}){_RANDOM}{_BARE}"),
     )
 ]

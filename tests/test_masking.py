@@ -27,6 +27,8 @@ SHAPES = [
     'export STRIPE_SECRET_KEY="two words %s"',
     '{"api_key": "%s"}',
     "password: %s",
+    "password: 12-%s",
+    "password: a(%s",
     "https://x/?access_token=%s",
     "https://x/?token=%s",
     "aws_secret_access_key = %s",
@@ -73,6 +75,10 @@ def test_credentials_are_masked_plain_and_inside_json(shape):
 )
 def test_ordinary_text_is_left_alone(text):
     assert mask(text) == text
+
+
+def test_a_short_numeric_password_is_masked():
+    assert mask("password: 1234") == f"password: {MASK}"
 
 
 def test_a_value_of_many_backslashes_is_masked_whole():
