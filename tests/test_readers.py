@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from benchmarks import formats
 from benchmarks.synthetic import Shape, conversations
 from jevbench.model import Call
-from jevbench.sources.files import Findings
+from jevbench.sources.findings import Findings
 from jevbench.sources.reader import read_logs
 from jevbench.sources.transcript import Transcript
 from jevbench.sources.user_catalogs import UserCatalogs

@@ -1,6 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from jevbench.cli.hints import TO_ASK, same_data
 from jevbench.cli.options import (
     Asking,
     By,
@@ -13,7 +14,6 @@ from jevbench.cli.options import (
     Source,
     half_named,
     option,
-    same_data,
 )
 from jevbench.errors import UsageError
 
@@ -49,7 +49,7 @@ def analise(
     """
     from jevbench.cli.console import check_output, conclude, notice, show, suggest
     from jevbench.cli.misses import dump_errors, first_round_steps
-    from jevbench.cli.paying import TO_ASK, Asker
+    from jevbench.cli.paying import Asker
     from jevbench.cli.workbench import Routers, Workbench
     from jevbench.report import numbers, routers, variants
     from jevbench.report.document import Text

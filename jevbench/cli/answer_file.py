@@ -19,7 +19,7 @@ from jevbench.routers.answers import from_records
 from jevbench.routers.brabo_answers import FirstRoundAnswer, by_step, read_answer_file
 from jevbench.snapshot.library import DEMO
 from jevbench.snapshot.table import Calls, Catalogs, Steps, Table, Usage
-from jevbench.sources.files import Findings
+from jevbench.sources.findings import Findings
 
 
 def report_on_file(path: Path, bench: Workbench, was_named: bool) -> Document | None:

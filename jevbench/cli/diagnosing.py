@@ -28,7 +28,7 @@ from jevbench.providers.faults import Fault
 from jevbench.providers.ledger import Ledger
 from jevbench.report.document import Document
 from jevbench.sources import endings
-from jevbench.sources.files import read_text
+from jevbench.sources.paths import read_text
 
 if TYPE_CHECKING:
     from jevbench.cli.psicologo import Diagnosis

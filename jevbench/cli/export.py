@@ -2,7 +2,8 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from jevbench.cli.options import PolicyName, Pricing, Routing, Scope, Source, Targets, VariantName, option, same_data
+from jevbench.cli.hints import same_data
+from jevbench.cli.options import PolicyName, Pricing, Routing, Scope, Source, Targets, VariantName, option
 from jevbench.errors import JevbenchError, UsageError
 
 

@@ -1,6 +1,7 @@
 from typing import Annotated
 
-from jevbench.cli.options import By, Output, Routing, Scope, Source, Targets, VariantName, option, same_data
+from jevbench.cli.hints import same_data
+from jevbench.cli.options import By, Output, Routing, Scope, Source, Targets, VariantName, option
 
 
 def menu(

@@ -16,7 +16,7 @@ from jevbench.report.document import Document, Explorer, Heading, Miss
 from jevbench.routers.answers import Answers
 from jevbench.routers.brabo_answers import brabo_cache, read_answer_file
 from jevbench.snapshot.table import Table
-from jevbench.sources.files import Findings
+from jevbench.sources.findings import Findings
 from jevbench.state.variants import VARIANTS
 from jevbench.storage import replacing
 

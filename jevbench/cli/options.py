@@ -2,8 +2,7 @@
 
 import inspect
 import math
-import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
@@ -14,7 +13,6 @@ import typer
 from jevbench.errors import unknown_name
 
 _HALVES = {"tuning": "tuning", "validacao": "validacao", "validation": "validacao", "ambas": "ambas", "both": "ambas"}
-_MOST_REPEATED = 5
 
 
 def option(*names: str, help: str, metavar: str | None = None, **settings: Any) -> Any:
@@ -185,30 +183,6 @@ class Output:
 
 
 By = Annotated[str | None, option("--by", help="One report per agent, project, model or day.", metavar="COLUMN")]
-
-
-def same_data(source: Source, scope: Scope, pricing: Pricing | None = None) -> str:
-    """The arguments that make another command read what this one did. A bare command would read the demo."""
-    pricing = pricing or Pricing()
-    given: dict[str, Iterable[object]] = {
-        "--snapshot": [source.cache],
-        "--database-url": [source.database_url and "URL"],  # it may hold a password
-        "--container": [source.container],
-        "--project": [source.project],
-        "--catalog": source.catalog or (),
-        "--format": [source.format],
-        "--group-by": [source.group_by],
-        "--where": [scope.where],
-        "--base": [scope.base],
-        "--ledger-dir": [scope.ledger_dir],
-        "--price": pricing.price or (),
-        "--chat-model": [pricing.chat_model],
-    }
-    names = source.source or []
-    names = names if len(names) <= _MOST_REPEATED else ["SOURCE..."]
-    words = [*names, *(word for flag, values in given.items() for value in values if value for word in (flag, value))]
-    words += ["--include-narrowed"] * scope.include_narrowed
-    return "".join(f" {shlex.quote(str(word))}" for word in words)
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:

@@ -23,7 +23,6 @@ from jevbench.routers.answers import Answers
 from jevbench.state.variants import Variant
 from jevbench.storage import refuse_inside_git
 
-TO_ASK = "to ask, the same command with --router jev in place of --estimar or --conferir-custo"
 _SECONDS_PER_ANSWER = 0.3
 
 

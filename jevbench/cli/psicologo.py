@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+from jevbench.cli.hints import same_data
 from jevbench.cli.options import (
     Ceiling,
     ChatEndpoint,
@@ -18,7 +19,6 @@ from jevbench.cli.options import (
     Source,
     dollars,
     option,
-    same_data,
 )
 
 

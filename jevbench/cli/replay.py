@@ -1,4 +1,5 @@
-from jevbench.cli.options import Asking, By, Ceiling, FirstRoundFile, Output, Routing, Scope, Source, same_data
+from jevbench.cli.hints import TO_ASK, same_data
+from jevbench.cli.options import Asking, By, Ceiling, FirstRoundFile, Output, Routing, Scope, Source
 
 
 def replay(
@@ -20,7 +21,7 @@ def replay(
     """
     from jevbench.cli.answer_file import report_on_file
     from jevbench.cli.console import check_output, conclude, notice, show, suggest
-    from jevbench.cli.paying import TO_ASK, Asker
+    from jevbench.cli.paying import Asker
     from jevbench.cli.workbench import Workbench
     from jevbench.report import numbers
     from jevbench.report.first_round import first_round

@@ -1,18 +1,7 @@
 from typing import Annotated
 
-from jevbench.cli.options import (
-    By,
-    Gate,
-    Output,
-    Pricing,
-    Routing,
-    Scope,
-    Source,
-    Targets,
-    VariantName,
-    option,
-    same_data,
-)
+from jevbench.cli.hints import same_data
+from jevbench.cli.options import By, Gate, Output, Pricing, Routing, Scope, Source, Targets, VariantName, option
 from jevbench.errors import GateFailed, UsageError
 
 

@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from jevbench.cli.options import Routing, Scope, Source, option, same_data
+from jevbench.cli.hints import same_data
+from jevbench.cli.options import Routing, Scope, Source, option
 from jevbench.errors import UsageError
 
 

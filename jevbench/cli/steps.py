@@ -1,5 +1,6 @@
 from typing import Annotated
 
+from jevbench.cli.hints import same_data
 from jevbench.cli.options import (
     Half,
     Limit,
@@ -11,7 +12,6 @@ from jevbench.cli.options import (
     VariantName,
     half_named,
     option,
-    same_data,
 )
 
 

@@ -15,7 +15,7 @@ import msgspec
 
 from jevbench.errors import JevbenchError, unknown_name
 from jevbench.live import sandbox
-from jevbench.sources.files import read_text
+from jevbench.sources.paths import read_text
 
 _BUILT_IN = Path(__file__).with_name("builtin")
 _PARTS = ("start", "hidden")

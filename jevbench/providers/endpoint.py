@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from jevbench.errors import JevbenchError, UsageError
 from jevbench.masking import MASK, mask
-from jevbench.sources.files import read_text
+from jevbench.sources.paths import read_text
 
 OPENROUTER = "https://openrouter.ai"
 DECISIONS_URL = f"{OPENROUTER}/api/alpha/decisions"

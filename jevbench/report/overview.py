@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from jevbench.jsontext import Json
 from jevbench.measure.economics import Economics
 from jevbench.measure.verdict import DO_NOT_ROUTE, NOT_ENOUGH_DATA, ROUTE, Verdict
-from jevbench.report import menus, money, numbers, routers, variants
+from jevbench.report import forecast, menus, numbers, routers, variants
 from jevbench.report.document import Heading, Items, Text
 from jevbench.report.first_round import first_round
 from jevbench.report.sheet import Sheet
@@ -79,8 +79,8 @@ def details(sheet: Sheet, overview: Overview, outliers: list[str], segments: dic
     featured = [answers for answers in best if answers.model or answers is leader]
     if economics.workload.is_priced:
         for answers in (answers for answers in best if answers.model or answers is best[0]):
-            money.forecast_section(sheet, economics, answers, overview.verdict.chosen)
-        money.limits_section(sheet, economics)
+            forecast.forecast_section(sheet, economics, answers, overview.verdict.chosen)
+        forecast.limits_section(sheet, economics)
     routers.calibration(sheet, best)
     for found in overview.by_router:
         answers = found[0]

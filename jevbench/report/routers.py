@@ -6,8 +6,8 @@ from jevbench.measure.economics import Economics
 from jevbench.measure.verdict import Candidate
 from jevbench.report import numbers
 from jevbench.report.document import Chart, Grid, Heading, Point, Text
+from jevbench.report.forecast import cost_ratio
 from jevbench.report.menus import VALIDATION, asked, coverage
-from jevbench.report.money import cost_ratio
 from jevbench.report.sheet import Sheet, policy_name
 from jevbench.report.variants import accuracy, point
 from jevbench.routers.answers import Answers

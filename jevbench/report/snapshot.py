@@ -5,7 +5,7 @@ from jevbench.report.document import Document, Grid, Items, Text
 from jevbench.snapshot.format import Manifest
 from jevbench.snapshot.load import View
 from jevbench.snapshot.table import BOTH, Table
-from jevbench.sources.files import Findings
+from jevbench.sources.findings import Findings
 
 
 def begin(command: str, manifest: Manifest) -> Document:

@@ -8,7 +8,8 @@ import msgspec
 
 from jevbench.jsontext import encode, mapping, number, parse
 from jevbench.model import Answer
-from jevbench.sources.files import Findings, LogFile, NoLog
+from jevbench.sources.files import LogFile, NoLog
+from jevbench.sources.findings import Findings
 
 
 class FirstRoundAnswer(Answer):

@@ -15,7 +15,7 @@ from jevbench.providers.ledger import Ledger, Series
 from jevbench.routers.answers import Answers, from_records
 from jevbench.routers.brabo_answers import by_step, read_answer_file, total_cost
 from jevbench.snapshot.load import View
-from jevbench.sources.files import Findings
+from jevbench.sources.findings import Findings
 from jevbench.state.variants import REPLAY_VARIANTS, VARIANTS
 
 _decode = msgspec.json.Decoder(Answer).decode

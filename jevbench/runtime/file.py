@@ -15,7 +15,7 @@ from jevbench.measure.policies import POLICIES, Habits, Threshold
 from jevbench.prices import Price
 from jevbench.routers.counting import Markov
 from jevbench.routers.local import Local
-from jevbench.sources.files import read_text
+from jevbench.sources.paths import read_text
 from jevbench.state.variants import VARIANTS
 
 FORMAT = 1

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from jevbench.family import Family
 from jevbench.model import Call, Conversation, Event, Step, Tool
-from jevbench.sources.files import Findings
+from jevbench.sources.findings import Findings
 
 FORMAT = 1
 MANIFEST = "manifest.json"

@@ -16,8 +16,9 @@ from jevbench.snapshot.format import FORMAT, MANIFEST, SPLIT, Manifest
 from jevbench.snapshot.split import split_steps
 from jevbench.snapshot.store import Snapshot, read_parts
 from jevbench.snapshot.writer import PartWriter, write_table
-from jevbench.sources.files import Findings, expand
+from jevbench.sources.findings import Findings
 from jevbench.sources.otel import NO_CONTENT
+from jevbench.sources.paths import expand
 from jevbench.sources.reader import Watch, read_logs
 from jevbench.sources.user_catalogs import UserCatalogs
 from jevbench.storage import private_folder, refuse_inside_git, write_private

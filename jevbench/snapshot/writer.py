@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 from jevbench.model import Conversation, Step, Toolset
 from jevbench.snapshot.catalogs import CatalogCollector
 from jevbench.snapshot.format import DERIVED, STORED
-from jevbench.sources.files import Findings
+from jevbench.sources.findings import Findings
 from jevbench.sources.transcript import reply_identity, response_identity
 from jevbench.sources.user_catalogs import UserCatalogs
 from jevbench.state.builder import previous_tools

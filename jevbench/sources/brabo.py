@@ -13,7 +13,8 @@ from jevbench.model import Call, Conversation, Event, Step
 from jevbench.sources import endings
 from jevbench.sources.brabo_data import ActionRow, BraboData, EventRow, SessionRow, UsageRow
 from jevbench.sources.brabo_prompts import Prompts, Timelines
-from jevbench.sources.files import Findings, LogFile
+from jevbench.sources.files import LogFile
+from jevbench.sources.findings import Findings
 
 FAMILY = "brabo"
 _ROUTER_MODELS = ("typesafe/jev", "~typesafe/jev")

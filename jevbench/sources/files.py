@@ -1,32 +1,29 @@
-"""From paths to JSON records, keeping count of everything that is left out."""
+"""From a log file to JSON records."""
 
 import codecs
-import glob
 import gzip
 import io
 import json
-import os
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from jevbench.errors import JevbenchError
 from jevbench.jsontext import Json, compact, encode, parse
+from jevbench.sources.findings import Findings
 
 MAX_LINE_BYTES = 256 * 2**20
 MAX_DOCUMENT_BYTES = 2 * 2**30
 _BRACE, _BRACKET, _LINE_BREAK = b"{[\n"
-_PLACES_KEPT = 20
 _SNIFFED_BYTES = 2**16
 _SNIFFED_LINES = 20
-_SKIPPED_FOLDERS = {".git", "node_modules", ".venv", "__pycache__"}
 
 T = TypeVar("T")
 Record = tuple[int, bytes]  # line number and JSON text
@@ -35,64 +32,8 @@ _split_array = msgspec.json.Decoder(list[Raw]).decode
 _split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
-class Findings(Struct):
-    """What an import met besides steps."""
-
-    formats: dict[str, int] = {}
-    left_out: dict[str, int] = {}
-    places: dict[str, list[str]] = {}  # the first few examples of each reason
-
-    def skip(self, reason: str, place: str | None = None, times: int = 1) -> None:
-        if times:
-            self.left_out[reason] = self.left_out.get(reason, 0) + times
-        if place and len(self.places.setdefault(reason, [])) < _PLACES_KEPT:
-            self.places[reason].append(place)
-
-    def absorb(self, other: "Findings") -> None:
-        for name, files in other.formats.items():
-            self.formats[name] = self.formats.get(name, 0) + files
-        for reason, times in other.left_out.items():
-            self.skip(reason, times=times)
-            for place in other.places.get(reason, ()):
-                self.skip(reason, place, times=0)
-
-
 class NoLog(Exception):
     """The file is not a log; the message says why."""
-
-
-def expand(sources: Sequence[str]) -> dict[Path, bool]:
-    """Every file meant, and whether it was named on its own."""
-    files: dict[Path, bool] = {}
-    for source in sources:
-        path = Path(source).expanduser()
-        found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        if not found:
-            raise JevbenchError(f"No such file, folder or frozen snapshot: {source}. `jevbench snapshots` lists them.")
-        for match in found:
-            if match.is_dir():
-                files |= dict.fromkeys(_walk(match.resolve()), False)
-            else:
-                files[match.resolve()] = match == path and len(sources) == 1
-    return files
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise error
-
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(set(folders) - _SKIPPED_FOLDERS)
-        yield from (path for name in sorted(names) if (path := Path(parent, name)).is_file())
-
-
-def read_text(path: Path) -> str:
-    """A small file that a person may have saved from an editor."""
-    try:
-        data = path.read_bytes()
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        raise JevbenchError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def fields_of(record: bytes) -> dict[str, Any]:

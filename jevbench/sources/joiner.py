@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from jevbench.model import Conversation, Step
-from jevbench.sources.files import Findings
+from jevbench.sources.findings import Findings
 from jevbench.sources.transcript import reply_identity, response_identity
 from jevbench.sources.usage import count_cache_inside_input
 

@@ -15,7 +15,8 @@ from jevbench.sources.brabo import read_brabo
 from jevbench.sources.chat import HISTORY_KEYS, REQUEST_KEYS, read_chat
 from jevbench.sources.claude_code import read_claude_code
 from jevbench.sources.codex import read_codex
-from jevbench.sources.files import Findings, LogFile, NoLog, fields_of
+from jevbench.sources.files import LogFile, NoLog, fields_of
+from jevbench.sources.findings import Findings
 from jevbench.sources.joiner import Joiner
 from jevbench.sources.otel import read_otel
 from jevbench.sources.user_catalogs import UserCatalogs

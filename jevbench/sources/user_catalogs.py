@@ -8,7 +8,7 @@ from jevbench.errors import JevbenchError
 from jevbench.family import Family, load_family
 from jevbench.jsontext import Json, mapping, parse
 from jevbench.model import Toolset
-from jevbench.sources.files import read_text
+from jevbench.sources.paths import read_text
 from jevbench.sources.tools import read_tools
 
 _CATALOGO = {
