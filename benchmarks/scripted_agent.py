@@ -3,16 +3,14 @@
 import json
 
 from jevbench.jsontext import Json
-from jevbench.live.tasks import find_tasks
+from jevbench.live.tasks import files_in, find_tasks
 
 
 def plan_for(prompt: str) -> list[tuple[str, Json]]:
     task = next(task for task in find_tasks(None) if task.settings.prompt == prompt)
 
     def files(part: str) -> dict[str, str]:
-        folder = task.folder / part
-        paths = sorted(path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-        return {str(path.relative_to(folder)): path.read_text() for path in paths}
+        return {str(name): file.read_text() for name, file in files_in(task.folder / part)}
 
     return [
         ("search_workspace", {"query": ""}),

@@ -11,7 +11,7 @@ from jevbench.cli.console import notice, progress
 from jevbench.cli.options import Asking
 from jevbench.cli.workbench import Workbench
 from jevbench.errors import JevbenchError
-from jevbench.prices import PriceBook
+from jevbench.prices import Price, PriceBook
 from jevbench.providers import openrouter
 from jevbench.providers.client import Client
 from jevbench.providers.endpoint import DEFAULT_MODEL, Endpoint, decisions_endpoint
@@ -78,6 +78,9 @@ class Asker:
     def owns(self, answers: Answers) -> bool:
         return (answers.model, answers.server) == (self.model, self.endpoint.name)
 
+    def _price(self) -> Price:
+        return PriceBook(self.asking.price or ()).require(self.model, decides=True)
+
     def _plan(self, variants: list[Variant], half: str) -> jev.Plan:
         bench, asking = self.bench, self.asking
         rows = bench.view.oldest_first(bench.table.steps.row[bench.table.half(half)])[: asking.limit]
@@ -93,7 +96,7 @@ class Asker:
         return jev.Plan(bench.view.snapshot, rows, series, filed, asking.repeat, asking.max_state_bytes)
 
     def estimate(self, document: Document, variants: list[Variant], half: str) -> None:
-        price = PriceBook(self.asking.price or ()).require(self.model, decides=True)
+        price = self._price()
         tally = jev.estimate(self._plan(variants, half), Ledger.existing(self.bench.folder))
         figures = {
             "requests": tally.requests,
@@ -117,10 +120,7 @@ class Asker:
     def ask(self, document: Document, variants: list[Variant], half: str) -> JevbenchError | None:
         """Returns why the run is incomplete, to be raised once the report is out."""
         asking, plan = self.asking, self._plan(variants, half)
-        price, endpoint = (
-            PriceBook(asking.price or ()).require(self.model, decides=True),
-            self.endpoint.with_key(asking.key_file),
-        )
+        price, endpoint = self._price(), self.endpoint.with_key(asking.key_file)
         used_before = openrouter.key_usage(endpoint)
         with account_in(self.bench.folder, self.command, self.ceiling, self.bench.recorded.spent_in_files) as account:
             client = Client(endpoint, self.model, price, account, asking.concurrency, asking.timeout_ms / 1000)
@@ -129,7 +129,7 @@ class Asker:
             notice(
                 f"{self.model}: {tally.answered:,} already answered, {tally.duplicates:,} duplicates, "
                 f"{numbers.counted(tally.masked, 'credential')} masked. This run cost "
-                f"{numbers.usd(client.spent)}; {spend_text(account)} is spent."
+                f"{numbers.usd(tally.budget.spent)}; {spend_text(account)} is spent."
             )
             note_surcharge(client)
             if tally.failed:

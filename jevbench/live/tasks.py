@@ -45,7 +45,7 @@ class Task:
     @cached_property
     def digest(self) -> str:
         """Runs of a task that has since changed are not its runs."""
-        files = [(part, *found) for part in _PARTS for found in _files(self.folder / part)]
+        files = [(part, *found) for part in _PARTS for found in files_in(self.folder / part)]
         content = [(part, name.as_posix(), file.read_bytes()) for part, name, file in files]
         return hashlib.sha1(repr((msgspec.structs.astuple(self.settings), content)).encode()).hexdigest()[:8]
 
@@ -73,14 +73,14 @@ class Task:
         return (await sandbox.run(self.settings.check, root)).code == 0
 
 
-def _files(folder: Path) -> list[tuple[Path, Path]]:
+def files_in(folder: Path) -> list[tuple[Path, Path]]:
     found = [(file.relative_to(folder), file) for file in sorted(folder.rglob("*")) if file.is_file()]
     return [(relative, file) for relative, file in found if "__pycache__" not in relative.parts]
 
 
 def overlay(source: Path, root: Path, only: Sequence[str] = (".",)) -> None:
     """Copy files over a folder that a model has written to. What is in the way is removed, so no link is followed."""
-    for relative, file in _files(source):
+    for relative, file in files_in(source):
         if not any(map(relative.is_relative_to, only)):
             continue
         for parent in (root / part for part in reversed(relative.parents[:-1])):

@@ -57,6 +57,7 @@ def learn_threshold(table: Table, needed: Scores, among: Bools, coverage: float)
     common, by_agent = calibrate(needed, group, coverage), {}
     for number in np.unique(agent).tolist():
         own = agent == number
+        # Wilson's is the narrower interval, so it widens more often, which is the safe side.
         if wilson(int((needed[own] >= common).sum()), int(own.sum()))[1] < coverage:
             by_agent[table.agents[number]] = min(common, calibrate(needed[own], group[own], coverage))
     return Threshold(common, by_agent)

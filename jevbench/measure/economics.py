@@ -35,7 +35,7 @@ class Action:
 class Economics:
     def __init__(self, study: Study, workload: Workload) -> None:
         self.study, self.workload = study, workload
-        self._whole = Requests(study, workload, study.whole, False, None)
+        self._whole = Requests(study, workload, study.whole)
         self.today = self._whole.forecast(workload.today)
         self._requests = lru_cache(maxsize=1)(self._make_requests)  # they are large, and used policy by policy
         self._answers: dict[int, Answers] = {}
@@ -70,7 +70,7 @@ class Economics:
         table = self.study.table
         called = np.zeros((unit.max() + 1, len(table.tools)), bool)
         called[unit[table.calls.step], table.calls.tool] = True
-        requests = Requests(self.study, self.workload, Menus(self.study, called[unit] & table.offered), False, None)
+        requests = Requests(self.study, self.workload, Menus(self.study, called[unit] & table.offered))
         return self.ratio(requests.forecast(self.workload.today, "high"))
 
     @cached_property
@@ -96,7 +96,7 @@ class Economics:
         """What saves money with no router, best first. A router may come with a cache change, so these may too."""
         actions, both = list(self.cache_changes), list[Action]()
         for kind, text, menus in () if self.catalog_is_inferred else self._fixed_menus(answers, min_coverage):
-            requests = Requests(self.study, self.workload, menus, False, None)
+            requests = Requests(self.study, self.workload, menus)
             actions.append(cut := Action(kind, text, self.ratio(requests.forecast(self.workload.today))))
             for change in self.cache_changes:
                 ratio = self.ratio(requests.forecast(change.caches or self.workload.today))

@@ -49,7 +49,9 @@ def _previous_alike(*keys: np.ndarray, order: Ints | None = None) -> Ints:
 class Requests:
     """The chat calls that some menus lead to, and which earlier call each could find in a cache."""
 
-    def __init__(self, study: Study, workload: Workload, menus: Menus, routed: bool, answers: Answers | None) -> None:
+    def __init__(
+        self, study: Study, workload: Workload, menus: Menus, routed: bool = False, answers: Answers | None = None
+    ) -> None:
         table = study.table
         self._workload, self._menus = workload, menus
         self._missed = table.has_tool & menus.restricted & ~menus.fully_covered["equivalence"]

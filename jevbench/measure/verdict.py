@@ -167,7 +167,7 @@ def _test(verdict: Verdict, chosen: Candidate, economics: Economics, min_coverag
     elif coverage.clustered and coverage.clustered[1] < min_coverage:
         failure = f"{finding}."
     elif (new := study.with_tool("novos")).any():
-        on_new = study.rate(menus.fully_covered["equivalence"], new).value or 0.0
+        on_new = float(menus.fully_covered["equivalence"][new].mean())
         finding += f" and {on_new:.1%} of the new steps"
         failure = f"{finding}." if on_new < min_coverage else None
     ratio = None

@@ -101,7 +101,6 @@ class Client:
     ) -> None:
         self.endpoint, self.model, self.price, self.account = endpoint, model, price, account
         self.halted: JevbenchError | None = None  # set by a caller to stop requests that have not left yet
-        self.spent = 0.0  # by this client alone
         self._timeout, self._attempts = timeout, attempts
         self._gate = Gate(concurrency)
         self._tariff = f"{endpoint.name} {model} {price.input}/{price.output}"
@@ -163,12 +162,10 @@ class Client:
             reply = await self._post(request)
         except BaseException:  # cancelled in flight, which is billed in full
             budget.spent += reserved
-            self.spent += reserved
             ledger.settle(attempt, reserved, False, None, None)
             raise
         reply = self._priced(reply, reserved)
         budget.spent += reply.cost
-        self.spent += reply.cost
         is_measurement = reply.fault is None or reply.fault.remedy is Remedy.FAIL_ITEM
         answer = request.keep(reply) if is_measurement else None
         ledger.settle(attempt, reply.cost, reply.reported_cost is not None, string(reply.payload.get("id")), answer)

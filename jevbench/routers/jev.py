@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 import msgspec
@@ -13,7 +13,7 @@ from jevbench.jsontext import encode
 from jevbench.masking import MASK
 from jevbench.model import BYTES_PER_TOKEN, NO_TOOL, Answer
 from jevbench.providers.batch import FAILURES_OF_A_BAD_SETUP, outage, run_jobs
-from jevbench.providers.client import Client, Request
+from jevbench.providers.client import Budget, Client, Request
 from jevbench.providers.decisions import decision_request
 from jevbench.providers.faults import Fault, Remedy
 from jevbench.providers.ledger import Ledger, Series
@@ -80,6 +80,7 @@ class Tally:
     problem: str | None = None
     failed: int = 0
     first_failure: str = ""
+    budget: Budget = field(default_factory=Budget)
 
 
 def _to_send(plan: Plan, ledger: Ledger | None, tally: Tally, record: bool) -> Iterator[Item]:
@@ -132,15 +133,15 @@ def ask(
 
     async def work(item: Item) -> Fault | None:
         nonlocal finished, measured
-        reply = await client.send(item.request)
+        reply = await client.send(item.request, tally.budget)
         finished += 1
         progress(tally.requests - tally.to_send + finished)
         if reply and reply.fault and reply.fault.remedy is Remedy.RETRY:
             return reply.fault
         measured += reply is None or reply.fault is None
-        if reply and not ledger.is_answered(item.request.key):
+        if reply and (failure := _failure(ledger, item.request.key)):
             tally.failed += 1
-            tally.first_failure = tally.first_failure or _why_failed(ledger, item.request.key)
+            tally.first_failure = tally.first_failure or failure
         return None
 
     stop, unanswered = run_jobs(_to_send(plan, ledger, tally, record=True), work, [client], concurrency)
@@ -164,9 +165,11 @@ def ask(
     return tally, stop
 
 
-def _why_failed(ledger: Ledger, key: str) -> str:
+def _failure(ledger: Ledger, key: str) -> str | None:
     stored = ledger.answer(key)
-    answer = msgspec.json.decode(stored[1], type=Answer) if stored else Answer("unknown")
+    if stored is None or stored[0]:
+        return None
+    answer = msgspec.json.decode(stored[1], type=Answer)
     return f"{answer.status}, {answer.detalhe}"
 
 
