@@ -212,6 +212,13 @@ def test_the_next_command_reads_the_same_data(cli):
     assert "from log" in cli(*shlex.split(hint)[2:]).err
 
 
+def test_the_next_command_keeps_the_router_that_was_tested(cli):
+    found = report(cli, predictable(160), "--price", "3/15", "--router", "previous", "--min-coverage", 0.8)
+    assert "Wrote previous with" in cli(*shlex.split(found.err.splitlines()[-1])[2:]).err
+    again = cli("report", "log.jsonl", "--price", "3/15", "--router", "router.json").err
+    assert "Next: jevbench shadow log.jsonl --price 3/15 --router router.json" in again
+
+
 def test_a_router_must_beat_caching_and_an_allowlist_together(cli):
     idle = [tool(f"idle_{number}", "x " * 600) for number in range(60)]
     runs = [run | {"tools": run["tools"][:6] + idle, "model": "claude-sonnet-4-6"} for run in predictable(160)]

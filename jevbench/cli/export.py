@@ -1,8 +1,7 @@
-import shlex
 from pathlib import Path
 from typing import Annotated
 
-from jevbench.cli.hints import same_data
+from jevbench.cli.hints import flags, same_data
 from jevbench.cli.options import PolicyName, Pricing, Routing, Scope, Source, Targets, VariantName, option
 from jevbench.errors import JevbenchError, UsageError
 
@@ -64,10 +63,11 @@ def export(
     write_private(path, msgspec.json.encode(file) + b"\n")
     agents = numbers.some(list(file.habits))
     notice(f"Wrote {pair.name}, from {bench.manifest.name}, to {path}. It knows the agents: {agents}.")
+    notice(f"In your agent: from jevbench import Router; router = Router.load({str(path)!r})")
     if file.router == "local":
         notice("The file holds words from the logs, as its vocabulary. Keep it as private as they are.")
     if answers.tokens is not None and (large := int((answers.tokens > MAX_REQUEST_TOKENS).sum())):
         notice(
             f"{large:,} measured requests were over {MAX_REQUEST_TOKENS:,} tokens; at run time those get every tool."
         )
-    return suggest(f"jevbench shadow{same_data(source, scope, pricing)} --router {shlex.quote(str(path))} --estimar")
+    return suggest(f"jevbench shadow{same_data(source, scope, pricing)}{flags({'--router': [path]})} --estimar")

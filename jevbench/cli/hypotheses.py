@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from jevbench.cli.hints import same_ledger
 from jevbench.cli.options import LedgerDir, Output, flattened, option
 from jevbench.errors import JevbenchError, unknown_name
 
@@ -39,7 +40,7 @@ def list_(
         raise unknown_name("status", status, STATUSES)
     condition = "agent = coalesce(?, agent) AND status = coalesce(?, status) AND (? OR superseded IS NULL)"
     console.show(listing(_store(folder).hypotheses(condition, agent, status, superseded)), output)
-    console.suggest("jevbench hypotheses show ID")
+    console.suggest(f"jevbench hypotheses show ID{same_ledger(folder)}")
 
 
 def show(number: Number, output: Output, folder: LedgerDir = None) -> None:
@@ -50,7 +51,7 @@ def show(number: Number, output: Output, folder: LedgerDir = None) -> None:
 
     found = _store(folder).one(number)
     console.show(Document("jevbench hypotheses", [finding(found), Text(BY_A_MODEL, "note")], found, True), output)
-    console.suggest(f"jevbench hypotheses accept {number}, or dismiss {number}")
+    console.suggest(f"jevbench hypotheses accept {number}{same_ledger(folder)}, or dismiss it")
 
 
 def _decide(number: int, status: str, note: str | None, folder: Path | None) -> None:
@@ -58,7 +59,7 @@ def _decide(number: int, status: str, note: str | None, folder: Path | None) -> 
 
     _store(folder).decide(number, status, note)
     console.notice(f"Hypothesis {number} is {status}.")
-    console.suggest("jevbench hypotheses export")
+    console.suggest(f"jevbench hypotheses export{same_ledger(folder)}")
 
 
 def accept(number: Number, note: Note = None, folder: LedgerDir = None) -> None:

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from jevbench.cli.hints import same_data
+from jevbench.cli.hints import same_ledger
 from jevbench.cli.options import (
     Ceiling,
     ChatEndpoint,
@@ -83,4 +83,4 @@ def psicologo(
     stop = None if only_report else work.run()
     work.report(document)
     conclude(document, output, stop)
-    return suggest(f"jevbench hypotheses list{same_data(Source(), Scope(ledger_dir=scope.ledger_dir))}")
+    return suggest(f"jevbench hypotheses list{same_ledger(scope.ledger_dir)}")

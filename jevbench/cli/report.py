@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from jevbench.cli.hints import same_data
+from jevbench.cli.hints import flags, same_data
 from jevbench.cli.options import By, Gate, Output, Pricing, Routing, Scope, Source, Targets, VariantName, option
 from jevbench.errors import GateFailed, UsageError
 
@@ -77,8 +77,13 @@ def report(
     if gate and decision != "route":
         raise GateFailed(f"The gate failed: the verdict is {decision}.")
     data = same_data(source, scope, pricing)
-    if decision == "route":
-        suggest(f"jevbench export{data} --output router.json")
+    if decision == "route" and bench.file:
+        suggest(f"jevbench shadow{data}{flags({'--router': [routing.router]})} --estimar")
+    elif decision == "route":
+        tested = document.data["verdict"]["tested"]
+        pair = {f"--{name}": [tested[name]] for name in ("router", "variant", "policy")}
+        settings = {"--model": [routing.model], "--coverage": [targets.coverage]}
+        suggest(f"jevbench export{data}{flags(pair)}{flags(settings)} --output router.json")
     elif suffix == ".html":
         suggest(f"open {output.output} in a browser")
     else:

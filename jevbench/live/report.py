@@ -121,7 +121,7 @@ def shadow_report(sheet: Sheet, steps: Ints, replies: dict[str, dict[int, shadow
         decision = "not_enough_data"
         text = (
             f"No conclusion: it takes {shadow.FEWEST_EXECUTIONS} executions over about a dozen groups, "
-            f"and this has {executions} in {found.groups}."
+            f"and this has {executions} in {found.groups}. Raise --sample, or give more runs."
         )
     else:
         decision = "pass" if found.lower >= min_agreement else "fail"
