@@ -124,6 +124,14 @@ def test_calibration_keeps_its_coverage_under_ties(hundredths, coverage):
     assert (needed > threshold + 1e-4).sum() < coverage * (len(needed) + 1)
 
 
+@pytest.mark.parametrize("steps", [30, 75, 130])
+def test_calibration_keeps_its_coverage_on_average(steps):
+    """A new uniform score falls under the threshold as often as the threshold is large."""
+    draws = np.random.default_rng(0).random((4000, steps), np.float32)
+    missed = np.mean([calibrate(needed, np.arange(steps), 0.95) for needed in draws])
+    assert missed == pytest.approx(0.05, abs=0.002)
+
+
 @given(st.dictionaries(st.sampled_from([*"abcde", NO_TOOL]), st.sampled_from([0.0, 0.25, 0.5]), min_size=1))
 def test_ties_rank_in_stored_order(probabilities):
     answers = from_records("escopo", {0: Answer("ok", NO_TOOL, 1, probabilities)}, 1, list("abcde"))
