@@ -82,7 +82,7 @@ def report(
     elif decision == "route":
         tested = document.data["verdict"]["tested"]
         pair = {f"--{name}": [tested[name]] for name in ("router", "variant", "policy")}
-        settings = {"--model": [routing.model], "--coverage": [targets.coverage]}
+        settings: dict[str, list[object]] = {"--model": [routing.model], "--coverage": [targets.coverage]}
         suggest(f"jevbench export{data}{flags(pair)}{flags(settings)} --output router.json")
     elif suffix == ".html":
         suggest(f"open {output.output} in a browser")
