@@ -78,6 +78,8 @@ def test_the_cache_expires_has_a_minimum_and_is_reset_by_compaction(cli, change,
     for number, step in enumerate(run.steps):
         step.at, step.input_tokens, step.cache_read = 1e9 + number * change.get("gap", 10), tokens, 0
         step.cache_write, step.output_tokens = tokens, 0
+        for call in step.calls:  # a compaction spares the tools, so keep them under the cache's minimum
+            call.tool = "Write"
     lines = list(formats.claude_code(run))
     if change.get("compacted"):
         second = next(n for n, line in enumerate(lines) if line["message"].get("id") == run.steps[1].response_id)

@@ -74,10 +74,12 @@ def test_with_no_caching_the_first_advice_is_to_turn_it_on(cli):
 
 def test_github_names_the_idle_server_and_reconciles_the_bill(cli):
     found = cli("report", *GITHUB, "--json").json
-    assert found["verdict"]["decision"] != "route"
-    # These runs are too few to meet the coverage bar, so dropping the server is named and not advised.
-    assert "drop_server" not in found["verdict"]["plan"]["actions"]
-    assert {each["action"]: each["tools"] for each in found["verdict"]["waiting"]}["drop_server"] == ["chrome-devtools"]
+    verdict = found["verdict"]
+    assert (verdict["decision"], verdict["idle_servers"]) == ("do_not_route", ["chrome-devtools"])
+    assert "never used: chrome-devtools (29 tools: about US$" in " ".join(verdict["reasons"])
+    # Six tasks on validation cannot meet the coverage bar, and its definitions have no known size.
+    assert "drop_server" not in verdict["plan"]["actions"]
+    assert ["chrome-devtools"] in [each["tools"] for each in verdict["waiting"] if each["action"] == "drop_server"]
     totals = found["bill"]["reconciliation"]
     assert (totals["logged"], totals["by_steps"] - totals["hourly_premium"]) == pytest.approx((9.48, 7.22), abs=0.01)
     assert found["bill"]["definition_share"]["low"] < found["bill"]["definition_share"]["high"]

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+LEAST, USUAL, MOST = range(3)
+
 
 @dataclass(frozen=True)
 class Assumptions:
     unknown_definition_tokens: float = 300
+    built_in_size: int = USUAL  # of a client's own tool, among those measured, where the log gives none
     definition_scale: float = 1.0  # a tokenizer's count against our estimate
     calls_per_miss: float = 1.0  # with the whole catalog, after a menu lacked the tool
     searches_per_need: float = 1.0  # over 1 where searches fail and are tried again
@@ -15,10 +18,13 @@ class Assumptions:
 
 
 EXPECTED = Assumptions()
-FAVOURABLE = Assumptions(unknown_definition_tokens=1000, definition_scale=1.15, search_finds_siblings=True)
+FAVOURABLE = Assumptions(
+    unknown_definition_tokens=1000, built_in_size=MOST, definition_scale=1.15, search_finds_siblings=True
+)
 # In the one real pair of logs with search off and on, 1.3 searches a run came with 1.5 other steps.
 UNFAVOURABLE = Assumptions(
     unknown_definition_tokens=60,
+    built_in_size=LEAST,
     definition_scale=0.85,
     calls_per_miss=3,
     searches_per_need=1.2,

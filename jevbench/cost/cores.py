@@ -7,9 +7,11 @@ import numpy as np
 
 from jevbench.arrays import Bools, Floats, Ints
 from jevbench.cost.assumptions import EXPECTED, UNFAVOURABLE
+from jevbench.cost.clients import Client
 from jevbench.cost.deferral import Deferring, Events
 from jevbench.cost.forecast import forecast
 from jevbench.cost.lever import Situation
+from jevbench.cost.reach import reachable, vouched_rows
 from jevbench.cost.setup import Setup
 
 # Half way to the unfavourable end, since what is fitted must hold there too.
@@ -30,23 +32,29 @@ class Cores:
         self.deferring, self._situation = situation.deferring, situation
         workload = self._workload = situation.workload
         table = workload.table
-        alone = np.arange(len(table.tools))
-        servers = np.unique(table.servers, return_inverse=True)[1]
-        is_code = workload.agents_where()[workload.row_agent]
-        self._rank = np.where(is_code[:, None], self._ranks(alone, per_token), self._ranks(servers, per_token))
-        self._rank[~is_code[:, None] & (np.array(table.servers) == "")] = np.inf
+        tokens = workload.definition_tokens(EXPECTED).loaded * self.deferring.deferrable
+        self._rank = self._ranks(np.arange(len(table.tools)), tokens, per_token)
+        if workload.agents_by_client:
+            # One setting serves all of a client's agents and projects, so they share one ranking.
+            most = np.zeros((len(table.agents), len(table.tools)))
+            np.maximum.at(most, workload.row_agent, tokens * vouched_rows(workload)[:, None])
+            most = workload.pooled(most, np.max) * reachable(workload, Client.can_always_load)
+            servers = np.unique(table.servers, return_inverse=True)[1]
+            of_client = ~workload.agents_where()[workload.row_agent]
+            self._rank[of_client] = self._ranks(servers, most[workload.row_agent], per_token)[of_client]
 
-    def _ranks(self, unit: Ints, per_token: bool) -> Floats:
-        """Rows × tools: the place of the tool's unit, from 0; infinite for one that training never called."""
+    def _ranks(self, unit: Ints, tool_tokens: Floats, per_token: bool) -> Floats:
+        """Rows × tools: the place of the tool's unit, from 0; infinite with no tokens, or no call in training."""
         workload, table = self._workload, self._workload.table
         n_units, n_folds = int(unit.max()) + 1, table.n_folds + 1
         on_tuning = table.half("tuning")[table.calls.step]
         used = Events.first_of(workload, table.calls.step[on_tuning], unit[table.calls.tool[on_tuning]])
-        runs = np.zeros((n_folds, len(table.agents), n_units))
-        np.add.at(runs, (table.fold[used.step], table.steps.agent[used.step], used.tool), 1)
-        value = (runs.sum(0) - runs)[workload.row_fold, workload.row_agent]
+        runs = np.zeros((len(table.agents), n_folds, n_units))
+        np.add.at(runs, (table.steps.agent[used.step], table.fold[used.step], used.tool), 1)
+        runs = workload.pooled(runs, np.sum)
+        value = (runs.sum(1, keepdims=True) - runs)[workload.row_agent, workload.row_fold]
         tokens = np.zeros(value.shape)
-        np.add.at(tokens.T, unit, (workload.definition_tokens(EXPECTED).loaded * self.deferring.deferrable).T)
+        np.add.at(tokens.T, unit, tool_tokens.T)
         value = value / np.maximum(tokens, 1) if per_token else value
         value *= tokens > 0
         place = np.argsort(np.argsort(-value, axis=1, kind="stable"), axis=1)
@@ -56,6 +64,17 @@ class Cores:
         """Rows × tools, for cores of each agent's size."""
         deferred: Bools = self.deferring.deferrable & (self._rank >= size[self._workload.row_agent, None])
         return deferred
+
+    def servers(self, size: Ints) -> dict[int, list[str]]:
+        """For each agent of a client: the servers of its core, as all of tuning chose it."""
+        workload, found = self._workload, dict[int, list[str]]()
+        for agents in workload.agents_by_client:
+            if len(rows := np.flatnonzero(agents[workload.row_agent])):
+                row = rows[workload.row_fold[rows].argmax()]
+                kept = np.flatnonzero(self._rank[row] < size[workload.row_agent[row]])
+                names = sorted({workload.table.servers[column] for column in kept})
+                found |= dict.fromkeys(np.flatnonzero(agents).tolist(), names)
+        return found
 
     def sizes(self) -> list[int]:
         """Those worth trying."""
@@ -77,7 +96,8 @@ class Cores:
             np.bincount(agent[sample], forecast(apply(setup, option).take(sample)).usd * tuning, len(table.agents))
             for option in options
         ]
-        return np.take_along_axis(np.array(options), np.argmin(costs, axis=0)[None], axis=0).ravel()
+        best = self._workload.pooled(np.transpose(costs), np.sum).argmin(1)
+        return np.take_along_axis(np.array(options), best[None], axis=0).ravel()
 
 
 def loaded_tools(deferring: Deferring, deferred: Bools, agent: int) -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jevbench.arrays import Floats
+from jevbench.arrays import Bools, Floats
 from jevbench.cost.setup import FollowUp, Setup
 from jevbench.measure.study import Menus
 
@@ -24,8 +24,11 @@ def with_second_calls(setup: Setup, before: Setup, times: Floats) -> Setup:
     return replace(setup, follow_up=FollowUp(**kept))
 
 
-def cut_to(setup: Setup, tokens: Floats, menus: Menus) -> Setup:
-    """Every run is offered the same smaller list, of so many tokens, and `menus` says where it would have missed."""
+def cut_to(setup: Setup, tokens: Floats, menus: Menus, in_client: Bools | bool = False) -> Setup:
+    """Every run is offered the same smaller list, of so many tokens, and `menus` says where it would have missed.
+
+    A client cannot ask again with the whole catalog. At its steps, the calls after a miss work around the tool.
+    """
     tools = replace(setup.tools, tokens=tokens, identity=setup.tools.identity + _SHORTENED)
     follow_up = replace(
         setup.follow_up,
@@ -33,7 +36,14 @@ def cut_to(setup: Setup, tokens: Floats, menus: Menus) -> Setup:
         tools_identity=setup.follow_up.tools_identity + _SHORTENED,
     )
     shortened = replace(setup, tools=tools, follow_up=follow_up)
-    return with_second_calls(shortened, setup, np.where(menus.missed, setup.assumptions.calls_per_miss, 0))
+    again = replace(
+        tools,
+        tokens=np.where(in_client, tokens, setup.tools.tokens),
+        identity=np.where(in_client, tools.identity, setup.tools.identity),
+    )
+    return with_second_calls(
+        shortened, replace(setup, tools=again), np.where(menus.missed, setup.assumptions.calls_per_miss, 0)
+    )
 
 
 def narrowed(setup: Setup, menus: Menus, tokens: Floats) -> Setup:

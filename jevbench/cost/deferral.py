@@ -8,7 +8,6 @@ import numpy as np
 from jevbench.arrays import Bools, Floats, Ints, any_in_row, starts_of_runs
 from jevbench.cost.setup import FollowUp, Setup
 from jevbench.cost.workload import Workload
-from jevbench.family import matches
 
 SEARCH_TOOL_TOKENS = 200
 SEARCH_CALL_TOKENS = 100  # the model's output for one search
@@ -75,13 +74,21 @@ class Deferring:
         by_agent = np.ones((len(table.agents), len(table.tools)), bool)
         for agent, client in enumerate(workload.clients):
             if client:
-                built_in = [matches(tool, client.defers) for tool in table.tools]
-                by_agent[agent] = ((np.array(table.servers) != "") | built_in) & client.switches_search
+                by_agent[agent] = [client.switches_search and client.family.defers(tool) for tool in table.tools]
         by_agent[:, table.calls.tool[table.usage.only_searches[table.calls.step]]] = False
         as_recorded = self._had_search & ~workload.agents_where()[workload.row_agent]
         possible = np.where(as_recorded[:, None], workload.definitions.deferred, by_agent[workload.row_agent])
         deferrable: Bools = possible & workload.definitions.offered & ~workload.declared.hosted[workload.row_catalog]
         return deferrable
+
+    @cached_property
+    def _search_tool_tokens(self) -> Floats:
+        """For each step."""
+        workload = self.workload
+        size = np.array([client.search_bytes if client else 0 for client in workload.clients])[
+            workload.table.steps.agent
+        ]
+        return np.where(size > 0, size * workload.rates.definitions, SEARCH_TOOL_TOKENS)
 
     @cached_property
     def own_rates(self) -> tuple[float, float] | None:
@@ -100,14 +107,19 @@ class Deferring:
         is_there = (self._needs.step_of(offers) < offers.step) | (self._loads.step_of(offers) < offers.step)
         return offers.where(self._at(deferred, offers) & ~is_there)
 
-    def apply(self, setup: Setup, deferred: Bools, offers: Events = NO_EVENTS) -> Setup:
-        """`deferred` is rows × tools. `offers` are the steps before which a router would first append each tool."""
+    def apply(self, setup: Setup, deferred: Bools, offers: Events = NO_EVENTS, *, search_off: bool = False) -> Setup:
+        """`deferred` is rows × tools. `offers` are the steps before which a router would first append each tool.
+
+        Code needs no search once nothing is deferred, but a client keeps it until it is switched off.
+        """
         workload, needs = self.workload, self._needs
         sizes, n_steps = workload.definition_tokens(setup.assumptions), len(workload.table)
         definitions = replace(setup.definitions, deferred=deferred & setup.definitions.offered)
-        search_tool = definitions.deferred.any(axis=1).astype(float) - self._had_search
+        keeps_search = ~workload.agents_where()[workload.row_agent] & any_in_row(self.deferrable) & (not search_off)
+        has_search = any_in_row(definitions.deferred) | keeps_search
+        search_tool = has_search.astype(float) - self._had_search
         tokens = setup.tools.tokens + sizes.in_prompt(definitions) - sizes.in_prompt(setup.definitions)
-        tokens = (tokens + SEARCH_TOOL_TOKENS * search_tool[workload.row]).clip(0)
+        tokens = (tokens + self._search_tool_tokens * search_tool[workload.row]).clip(0)
 
         appended = self.appended(definitions.deferred, offers)
         appends = np.bincount(appended.step, minlength=n_steps) > 0
@@ -115,7 +127,7 @@ class Deferring:
 
         lacking = self._at(definitions.deferred, needs) & (appended.step_of(needs) > needs.step)
         searches, follow_up = self._searches(setup, definitions.deferred, needs.where(lacking & ~self._was_deferred))
-        spared, unloaded = self._spared(setup, definitions.deferred, appended)
+        spared, unloaded = self._spared(setup, definitions.deferred, appended, has_search)
 
         def after(values: Floats) -> Floats:
             return np.roll(values, 1) * ~workload.opens_thread
@@ -195,7 +207,7 @@ class Deferring:
         usual_growth = workload.by_agent(growth) / np.maximum(workload.by_agent(later), 1)
         return usual_growth[agent], (workload.by_agent(workload.output) / steps)[agent]
 
-    def _spared(self, setup: Setup, deferred: Bools, appended: Events) -> tuple[Bools, Floats]:
+    def _spared(self, setup: Setup, deferred: Bools, appended: Events, has_search: Bools) -> tuple[Bools, Floats]:
         """The recorded searches that are no longer made, and the tokens that each step no longer loads."""
         workload, loads, usage = self.workload, self._loads, self.workload.table.usage
         n_steps = len(workload.table)
@@ -203,7 +215,7 @@ class Deferring:
         is_used = self._needs.step_of(loads) != _NEVER
         still_wanted = np.bincount(loads.step, is_used & ~is_there, n_steps) > 0
         was_useful = np.bincount(loads.step, is_used, n_steps) > 0
-        no_search = ~any_in_row(deferred)[workload.row]
+        no_search = ~has_search[workload.row]
         has_next = ~np.append(workload.opens_thread[1:], True)
         spared = usage.only_searches & has_next & (no_search | (was_useful & ~still_wanted))
         gone = loads.where(is_there | spared[loads.step])

@@ -21,11 +21,12 @@ class Part(Enum):
     STABLE_PREFIX = auto()
     LIFETIME = auto()
     SERVERS = auto()
+    SERVER_TOOLS = auto()
     BUILT_IN_TOOLS = auto()
     DELIVERY = auto()
 
 
-EVERY_TOOL = frozenset({Part.SERVERS, Part.BUILT_IN_TOOLS, Part.DELIVERY})
+EVERY_TOOL = frozenset({Part.SERVERS, Part.SERVER_TOOLS, Part.BUILT_IN_TOOLS, Part.DELIVERY})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,7 +60,7 @@ class Situation:
     workload: Workload
     study: Study
     deferring: Deferring
-    setup: Callable[[Assumptions], Setup]  # with the levers on the cache that were chosen before it
+    setup: Callable[[Assumptions], Setup]  # with the levers of the stages before its own
     routers: Sequence[Answers] = ()
 
 

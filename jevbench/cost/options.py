@@ -167,6 +167,7 @@ class Options:
         """Each other lever that was open to some agent, by its action, on top of those that were chosen before it."""
         planner = self._planner
         tried = [*planner.cache_levers, *((planner.on_the_cache, lever) for lever in planner.tool_levers)]
+        tried += [(planner.on_the_tools, lever) for lever in planner.last_levers]
         return {
             lever.action: self._forecaster.ranged((*base, Pull.of(lever)), against=base)
             for base, lever in tried

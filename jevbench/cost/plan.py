@@ -8,10 +8,11 @@ import numpy as np
 
 from jevbench.arrays import Bools
 from jevbench.cost import levers
-from jevbench.cost.assumptions import EVERY_SET, EXPECTED
+from jevbench.cost.assumptions import EVERY_SET, EXPECTED, USUAL
 from jevbench.cost.deferral import Deferring
 from jevbench.cost.forecaster import Forecaster, Pull, Pulls, Ratio, with_pull
 from jevbench.cost.lever import Lever, Propose, Situation
+from jevbench.cost.reach import vouched_rows
 from jevbench.cost.trial import Judge, Outcome, Trial
 from jevbench.cost.workload import Workload
 from jevbench.measure.study import Study
@@ -26,6 +27,7 @@ class Action:
 
     action: str  # the lever's name, such as "enable_cache" or "preload"
     tools: dict[str, list[str]]  # for each agent that it applies to: the tools or servers that it keeps or drops
+    servers: dict[str, str]  # of each of those tools that has one
     audiences: dict[str, str]  # for each of those: its client, or else its provider's API if that is known
     models: list[str]  # where it concerns only some of their models; else empty
     saving_usd: float
@@ -56,11 +58,16 @@ class Plan:
 
 def action_of(forecaster: Forecaster, rival: Pulls, pull: Pull) -> Action:
     before, after = forecaster.totals(rival), forecaster.totals(with_pull(rival, pull))
-    saved, agents = float((before.usd - after.usd).sum()), forecaster.workload.table.agents
+    saved, table = float((before.usd - after.usd).sum()), forecaster.workload.table
+    tools = {table.agents[agent]: pull.lever.tools(agent) for agent in pull.agents}
+    named = {name for names in tools.values() for name in names}
     return Action(
         action=pull.lever.action,
-        tools={agents[agent]: pull.lever.tools(agent) for agent in pull.agents},
-        audiences={agents[agent]: forecaster.workload.audience(agent) for agent in pull.agents},
+        tools=tools,
+        servers={
+            tool: server for tool, server in zip(table.tools, table.servers, strict=True) if server and tool in named
+        },
+        audiences={table.agents[agent]: forecaster.workload.audience(agent) for agent in pull.agents},
         models=_some_models(forecaster.workload, pull),
         saving_usd=saved,
         cost_ratio=1 - saved / float(forecaster.totals().usd.sum()),
@@ -90,7 +97,7 @@ def plan_of(forecaster: Forecaster, pulls: Pulls) -> Plan:
 
 
 class Planner:
-    """Takes up the levers on the cache, and then those on the tools. Routers are the verdict's part.
+    """Takes up the levers on the cache, on the tools, and on those that stay loaded. Routers are the verdict's part.
 
     In each stage the lever that saves most on tuning is chosen, then the best that goes with it, and so on. Each choice
     is then tested once on validation, and one that fails is left out, with no second choice in its place.
@@ -130,8 +137,22 @@ class Planner:
         return self.proposed(levers.ON_THE_TOOLS, self.on_the_cache) if self.study.table.tools else []
 
     @cached_property
-    def without_router(self) -> Pulls:
+    def on_the_tools(self) -> Pulls:
         return self._tested(self.on_the_cache, self._chosen(self.on_the_cache, self.tool_levers, on_tools=True))
+
+    @cached_property
+    def last_levers(self) -> list[Lever]:
+        return self.proposed(levers.ON_WHAT_STAYS_LOADED, self.on_the_tools) if self.study.table.tools else []
+
+    @cached_property
+    def without_router(self) -> Pulls:
+        return self._tested(self.on_the_tools, self._chosen(self.on_the_tools, self.last_levers, on_tools=True))
+
+    @cached_property
+    def _knows_tools(self) -> Bools:
+        """For each agent."""
+        workload = self.forecaster.workload
+        return workload.mostly(vouched_rows(workload)[workload.row])
 
     def _chosen(self, base: Pulls, proposals: list[Lever], on_tools: bool = False) -> list[Pull]:
         judge, chosen = self.judge, list[Pull]()
@@ -154,7 +175,7 @@ class Planner:
         return (ratio.value + ratio.range[1]) / 2
 
     def _free_for(self, lever: Lever, pulls: Pulls, on_tools: bool) -> Bools:
-        agents = lever.agents & (self.forecaster.workload.knows_catalog | (not on_tools))
+        agents = lever.agents & (self._knows_tools | (not on_tools))
         for pull in pulls:
             if pull.lever.parts & lever.parts:
                 agents = agents & ~pull.mask
@@ -171,8 +192,8 @@ class Planner:
         """Levers on the tools that would beat this plan, and lack only groups or the sizes of definitions."""
         judge, found = self.judge, [trial for trial in self.trials if trial.outcome is Outcome.TOO_FEW_GROUPS]
         tested = [trial.pull.lever for trial in self.trials]
-        for lever in (lever for lever in self.tool_levers if lever not in tested):
-            agents = lever.agents & self.forecaster.workload.knows_catalog
+        for lever in (lever for lever in (*self.tool_levers, *self.last_levers) if lever not in tested):
+            agents = lever.agents & self._knows_tools
             pull = judge.worthwhile(plan, lever, agents)
             if not pull.agents and (unsized := self.if_sizes_were_known(plan, lever, agents)):
                 found.append(unsized)
@@ -184,8 +205,8 @@ class Planner:
         return sorted(found, key=lambda trial: -judge.saving(plan, trial.pull, cells))
 
     def if_sizes_were_known(self, rival: Pulls, lever: Lever, agents: Bools) -> Trial | None:
-        """For a lever that fails only because definitions of unknown size might be small."""
-        if self.forecaster.workload.sizes_known:
+        """For a lever that fails only for want of sizes that a catalog could give, unlike a client's own tools'."""
+        if not np.isnan(self.forecaster.workload.declared.size_at(USUAL)).any():
             return None
         pull = self.judge.worthwhile(rival, lever, agents, _AT_THE_USUAL_SIZE)
         return Trial(pull, Outcome.SIZES_UNKNOWN) if pull.agents and self.judge.covers_on_tuning(pull) else None

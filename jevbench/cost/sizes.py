@@ -1,7 +1,7 @@
 """From bytes to tokens: each model family's usual rates, refitted to the log's own usage where it has some."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,6 +41,25 @@ def fit_rates(table: Table, abilities: Sequence[Abilities], recorded: Bools, def
     opens = recorded & table.opens_execution & (usage.system_chars > 0) & (definition_bytes > 0)
     definitions = _refitted(usual, usage.model, usage.input_tokens - text, definition_bytes, opens)
     return TokenRates(definitions[usage.model], prose[usage.model], history[usage.model])
+
+
+def with_one_rate(rates: TokenRates, table: Table, opens: Bools, definition_bytes: Floats) -> TokenRates:
+    """A client's first prompt is nearly all prose, its definitions included, so one rate is fitted to the whole.
+
+    `definition_bytes` is NaN at any step that is no client's, or whose loaded definitions are not all known.
+    """
+    usage = table.usage
+    size = definition_bytes + usage.system_chars + usage.history_chars + usage.injected_chars
+    among = opens & (usage.system_chars > 0) & (definition_bytes > 0)
+    usual = np.zeros(len(table.models))
+    usual[usage.model] = rates.prose
+    fitted = _refitted(usual, usage.model, usage.input_tokens, size, among)[usage.model]
+    is_fitted = (fitted != rates.prose) & ~np.isnan(definition_bytes)
+    return replace(
+        rates,
+        definitions=np.where(is_fitted, fitted, rates.definitions),
+        prose=np.where(is_fitted, fitted, rates.prose),
+    )
 
 
 def _refitted(usual: Floats, model: Ints, tokens: Floats, size: Floats, among: Bools) -> Floats:

@@ -125,12 +125,15 @@ def _tools_identity(workload: Workload) -> Ints:
 
 
 def _long_share(workload: Workload) -> Floats:
-    """A step that writes nothing asks for the same lifetime as the last one of its thread that did."""
+    """As billed; else as the request asked; else as for the last step of its thread that wrote."""
     usage = workload.table.usage
     written = np.nan_to_num(usage.cache_write)
     last_writer = np.maximum.accumulate(np.arange(len(written)) * ((written > 0) | workload.opens_thread))
     can_be_long = workload.tariffs.fact("write_1h")[usage.tariff] > 0
-    shares: Floats = _share(np.nan_to_num(usage.cache_write_1h), written)[last_writer] * can_be_long
+    billed = _share(np.nan_to_num(usage.cache_write_1h), written)
+    is_billed = (written > 0) & ~np.isnan(usage.cache_write_1h)
+    asked = usage.cache_seconds > workload.tariffs.fact("lifetime")[usage.tariff]
+    shares: Floats = np.where(is_billed | np.isnan(usage.cache_seconds), billed[last_writer], asked) * can_be_long
     return shares
 
 

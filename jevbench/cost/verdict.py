@@ -1,6 +1,6 @@
 """Whether to route: the best router on tuning is tested once, against the best plan that needs none."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -12,6 +12,7 @@ from jevbench.cost.forecaster import Pull, Pulls, with_pull
 from jevbench.cost.lever import Lever
 from jevbench.cost.levers import WITH_A_ROUTER
 from jevbench.cost.levers.exported import exported
+from jevbench.cost.levers.unused import DROP_SERVER
 from jevbench.cost.plan import Action, Plan, Planner, action_of, plan_of
 from jevbench.cost.trial import MIN_SAVING, Outcome, Trial
 from jevbench.measure.calibration import MIN_GROUPS
@@ -74,6 +75,8 @@ class Verdict:
     router_ratio: float | None = None  # the whole plan's cost ratio with that router
     rival_ratio: float = 1.0  # and with none
     waiting: list[Waiting] = field(default_factory=list)  # best first
+    idle_servers: list[str] = field(default_factory=list)  # never called, and yet the plan does not drop them
+    clients: list[str] = field(default_factory=list)  # the ready-made clients among the agents' families
     siblings: dict[str, str] = field(default_factory=dict)  # for a model that cannot defer definitions, one that can
     unanswered: list[Answers] = field(default_factory=list)  # routers left out for too many gaps on tuning
     most_saving: float | None = None  # by a perfect, free router, as a share of the bill
@@ -172,6 +175,17 @@ class Deciding:
             if abilities.sibling and definitions > _WORTH_A_SIBLING * costs.by_step.sum()
         }
 
+    def _idle_servers(self, plan: Pulls) -> list[str]:
+        def names(pulls: Iterable[Pull]) -> set[str]:
+            dropping = [pull for pull in pulls if pull.lever.action == DROP_SERVER]
+            return {name for pull in dropping for agent in pull.agents for name in pull.lever.tools(agent)}
+
+        if not self._workload.is_priced:
+            return []
+        table = self._study.table
+        called = {table.servers[column] for column in np.unique(table.calls.tool)}  # by an agent with other settings
+        return sorted(names(map(Pull.of, self.planner.tool_levers)) - names(plan) - called)
+
     def _trial(self, pull: Pull) -> Trial:
         judge = self._judge
         if self._study.frozen or judge.worthwhile(self.rival, pull.lever, pull.mask).agents:
@@ -208,16 +222,19 @@ class Deciding:
         waiting = self.planner.waiting(pulls) if self._workload.is_priced else []
         wanted = [more_groups, trial.more_groups if trial else None, *(each.more_groups for each in waiting)]
         forecaster = self.planner.forecaster
+        agents = np.unique(forecaster.cells.agent)
         return Verdict(
             decision=ROUTE if trial and trial.outcome is Outcome.PASSED else decision,
             plan=plan_of(forecaster, pulls),
-            agents=[self._study.table.agents[agent] for agent in np.unique(forecaster.cells.agent)],
+            agents=[self._study.table.agents[agent] for agent in agents],
             min_coverage=self.planner.min_coverage,
             obstacles=obstacles,
             router=trial,
             router_ratio=forecaster.ratio(with_pull(self.rival, trial.pull)) if trial else None,
             rival_ratio=forecaster.ratio(self.rival),
             waiting=[Waiting(action_of(forecaster, pulls, each.pull), each) for each in waiting],
+            idle_servers=self._idle_servers(pulls),
+            clients=sorted({self._workload.families[agent] for agent in agents if self._workload.clients[agent]}),
             siblings=self._siblings(),
             unanswered=unanswered,
             most_saving=self._most_saving if Obstacle.NOTHING_TO_GAIN in obstacles else None,

@@ -8,11 +8,11 @@ import numpy as np
 
 from jevbench.abilities import abilities_of
 from jevbench.arrays import Bools, Floats, Ints, starts_of_runs
-from jevbench.cost.assumptions import Assumptions
+from jevbench.cost.assumptions import LEAST, Assumptions
 from jevbench.cost.clients import Client, clients
 from jevbench.cost.definitions import Declared, DefinitionTokens
 from jevbench.cost.setup import END, HISTORY, Definitions, Setup, Timeline
-from jevbench.cost.sizes import fit_rates, medians
+from jevbench.cost.sizes import fit_rates, medians, with_one_rate
 from jevbench.cost.tariffs import Tariffs
 from jevbench.prices import Price
 from jevbench.snapshot.table import Table, Tariff
@@ -47,6 +47,10 @@ class Workload:
             own if kept else new for own, new, kept in zip(counted_by, self.abilities, has_counts, strict=True)
         ]
         self.rates = fit_rates(table, counted_by, self.recorded & (usage.searches == 0), plain_bytes)
+        if (of_client := np.isin(table.catalogs.families, list(clients()))).any():
+            shown = np.where(self.declared.deferred, self.declared.name, self.declared.size).sum(1)
+            shown = np.where(of_client & ~table.catalogs.inferred, shown, np.nan)[table.steps.catalog]
+            self.rates = with_one_rate(self.rates, table, self.recorded & table.opens_execution, shown)
 
         # What is learned from tuning differs by fold, so definitions are kept for each catalog in each fold.
         pairs, self.row = np.unique(table.steps.catalog * (table.n_folds + 1) + table.fold, return_inverse=True)
@@ -56,7 +60,7 @@ class Workload:
         self.definitions = Definitions(
             offered=table.catalogs.offered[self.row_catalog], deferred=self.declared.deferred[self.row_catalog]
         )
-        self._tokens: dict[tuple[float, float], DefinitionTokens] = {}
+        self._tokens: dict[tuple[float, int, float], DefinitionTokens] = {}
 
     def _tariffs(self, price_of: Callable[[Tariff], Price | None]) -> Tariffs:
         table = self.table
@@ -138,6 +142,13 @@ class Workload:
         families = np.array(self.families)
         return [families == family for family in clients() if family in self.families]
 
+    def pooled(self, by_agent: np.ndarray, reduce: Callable[..., np.ndarray]) -> np.ndarray:
+        """The same, but that each agent of a client has the sum, or the most, of them all."""
+        pooled = by_agent.copy()
+        for agents in self.agents_by_client:
+            pooled[agents] = reduce(by_agent[agents], axis=0)
+        return pooled
+
     @cached_property
     def is_timed(self) -> Bools:
         """For each agent: its steps have times of their own, and not one for a whole run."""
@@ -188,21 +199,21 @@ class Workload:
         return tokens
 
     def definition_tokens(self, assumptions: Assumptions) -> DefinitionTokens:
-        key = assumptions.unknown_definition_tokens, assumptions.definition_scale
+        key = assumptions.unknown_definition_tokens, assumptions.built_in_size, assumptions.definition_scale
         if key not in self._tokens:
             self._tokens[key] = self._definition_tokens(*key)
         return self._tokens[key]
 
-    def _definition_tokens(self, unknown_tokens: float, factor: float) -> DefinitionTokens:
+    def _definition_tokens(self, unknown_tokens: float, built_in_size: int, factor: float) -> DefinitionTokens:
         """Loaded definitions can be no larger than what the first prompt of their thread has room for."""
         declared, catalog, row = self.declared, self.row_catalog, self.row
         steps = np.bincount(row)
         rate = np.bincount(row, self.rates.definitions) / steps
-        known = declared.size[catalog] * (factor * rate[:, None])
+        known = declared.size_at(built_in_size)[catalog] * (factor * rate[:, None])
         shows_summary = np.bincount(row, self.ability("deferral") == "openai") * 2 > steps
         shows_name = ~self.agents_where()[self.row_agent]
         stubs = np.where(
-            shows_summary[:, None], declared.summary[catalog], declared.name[catalog] * shows_name[:, None]
+            shows_name[:, None], declared.name[catalog], declared.summary[catalog] * shows_summary[:, None]
         )
         stubs = stubs * rate[:, None]
 
@@ -212,7 +223,8 @@ class Workload:
         same_catalog = self.table.steps.catalog == self.table.steps.catalog[self.opener]
         room = np.minimum(room, np.where(same_catalog, room[self.opener], np.inf))
         deferred, unknown = self.definitions.deferred, np.isnan(known)
-        taken = np.where(deferred, stubs, np.nan_to_num(known)).sum(1)
+        surely = np.nan_to_num(declared.size_at(LEAST)[catalog]) * (factor * rate[:, None])
+        taken = np.where(deferred, stubs, surely).sum(1)
         left = medians(room, self.table.steps.catalog, len(declared.size))[catalog] - taken
         fits = left.clip(0) / np.maximum((unknown & ~deferred).sum(1), 1)
         guess = np.where(deferred, unknown_tokens, np.minimum(unknown_tokens, fits)[:, None])

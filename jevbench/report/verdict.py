@@ -1,5 +1,7 @@
 """The verdict and its plan, in words and as JSON."""
 
+from dataclasses import asdict
+
 from jevbench.cost.bill import Bill
 from jevbench.cost.plan import Action, Plan
 from jevbench.cost.trial import Outcome, Trial
@@ -7,7 +9,7 @@ from jevbench.cost.verdict import DO_NOT_ROUTE, NOT_ENOUGH_DATA, ROUTE, Obstacle
 from jevbench.jsontext import Json
 from jevbench.measure.policies import POLICIES
 from jevbench.report import numbers
-from jevbench.report.advice import how_to_do, what_to_do
+from jevbench.report.advice import combined, how_to_do, idle_servers, notes_for, pastes_of, what_to_do
 from jevbench.report.document import Document, Items, Text
 from jevbench.report.money import unpriced_names
 from jevbench.routers.answers import Answers
@@ -46,7 +48,10 @@ _OUTCOMES = {
     Outcome.MISSES_NEW_STEPS: "It drops needed tools too often on the new steps.",
     Outcome.NARROWS_LITTLE: "It narrows under half of the steps.",
     Outcome.TOO_FEW_GROUPS: "These runs are too few to be sure of it.",
-    Outcome.SIZES_UNKNOWN: "Whether it saves depends on definitions of unknown size: give them with --catalog.",
+    Outcome.SIZES_UNKNOWN: (
+        "Whether it saves depends on definitions of unknown size: give them with --catalog. "
+        "`jevbench catalog` fetches an MCP server's."
+    ),
 }
 
 
@@ -54,12 +59,16 @@ def add_verdict(document: Document, verdict: Verdict, bill: Bill) -> Json:
     plan, agents = verdict.plan, verdict.agents
     reasons = _reasons(verdict, bill)
     actions = sorted(plan.actions, key=lambda action: -action.saving_usd)
-    steps = [f"{what_to_do(action, agents)}. {_part(action)} {how_to_do(action)}" for action in actions]
+    steps = [f"{what_to_do(action, agents)}. {_part(action)} {how_to_do(action, files=False)}" for action in actions]
     is_routed = Obstacle.ALREADY_ROUTED in verdict.obstacles
     headline = "No verdict: a router is already at work in these runs." if is_routed else _HEADLINES[verdict.decision]
     document.add(Text(headline, "lead"), Text(" ".join(reasons)))
     if actions:
         document.add(Text(_saving(plan, bill)), Items(steps, numbered=True))
+    for paste in combined(plan.actions):
+        document.add(Text(paste.where), *map(Text, paste.lines.split("\n")))
+    for note in notes_for(verdict.clients):
+        document.note(note)
     lever = verdict.router.pull.lever if verdict.router else None
     answers = lever.answers if lever else None
     tested = lever and {
@@ -84,7 +93,10 @@ def add_verdict(document: Document, verdict: Verdict, bill: Bill) -> Json:
             "calls_per_run": plan.calls_per_run,
             "searches_per_run": plan.searches_per_run,
             "actions": [action.action for action in actions],
+            "paste": list(map(asdict, combined(plan.actions))),
         },
+        "idle_servers": verdict.idle_servers,
+        "notes": notes_for(verdict.clients),
         "actions": [_as_json(action, agents) for action in actions],
         "waiting": [
             _as_json(each.action, agents) | {"more_groups": each.trial.more_groups} for each in verdict.waiting
@@ -102,6 +114,7 @@ def _as_json(action: Action, agents: list[str]) -> Json:
         "agents": action.agents,
         "tools": list(dict.fromkeys(name for names in action.tools.values() for name in names)),
         "how": how_to_do(action),
+        "paste": list(map(asdict, pastes_of(action))),
     }
 
 
@@ -125,6 +138,9 @@ def _reasons(verdict: Verdict, bill: Bill) -> list[str]:
     if verdict.router:
         reasons += _trial(verdict.router, verdict)
     reasons += [f"Left out: {_unanswered(answers, 'tuning')}" for answers in verdict.unanswered]
+    if verdict.clients and not verdict.plan.actions and bill.total_usd is not None:
+        reasons.append("No setting is shown to be worth changing.")
+    reasons += idle_servers(verdict.idle_servers, bill)
     reasons += [_waiting(waiting, verdict) for waiting in verdict.waiting[:1]]
     if verdict.more_groups:
         reasons.append(f"Record about {verdict.more_groups} more groups, that is, runs of different tasks.")

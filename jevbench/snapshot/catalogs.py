@@ -107,7 +107,9 @@ class CatalogCollector:
         if origin == "log":
             self.offered_not_described.update(tool.name for tool in tools if _lacks_schema(tool))
         positions = [self.tools.setdefault(tool, len(self.tools)) for tool in tools]
-        is_partial = origin == "inferred" and more is not None and not more.deferred
+        names_deferred = more is not None and not more.deferred
+        has_servers = family.search_tool and given and all(name in given for name in listed if name.startswith("mcp__"))
+        is_partial = origin == "inferred" and (names_deferred or bool(has_servers))
         return Catalog(agent[1], agent[0], origin, positions, is_partial)
 
     def _completed(self, tool: Tool, family_name: str, given: dict[str, Tool], family: Family) -> Tool:

@@ -66,7 +66,7 @@ class Catalog(Struct):
     family: str
     origin: str  # "log", "given", "declared" or "inferred"
     tools: list[int]  # positions in the manifest's tools
-    partial: bool = False  # the log names every deferred tool, but of the loaded ones only those that were called
+    partial: bool = False  # a client's deferred or MCP tools are all named, but of its others only those called
 
 
 class Part(Struct):

@@ -164,6 +164,7 @@ class View:
             origins == "inferred",
             origins == "declared",
             [catalog.family for catalog in manifest.catalogs],
+            ["partial" if catalog.partial else catalog.origin for catalog in manifest.catalogs],
         )
 
 

@@ -45,6 +45,7 @@ class Catalogs:
     inferred: Bools  # one per catalog, as is the next
     declared: Bools
     families: Sequence[str] = ()
+    origins: Sequence[str] = ()  # as in the manifest, or "partial"
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,7 @@ class Usage:
     cache_write_1h: Floats
     output_tokens: Floats
     cost: Floats
+    cache_seconds: Floats  # the lifetime that the request asked for
     system_chars: Floats
     history_chars: Floats
     reply_chars: Floats

@@ -11,7 +11,8 @@ from jevbench.snapshot.columns import codes, floats, ranks
 from jevbench.snapshot.table import MISS_REASONS, Charges, Loads, Tariff, Usage
 
 _TOKENS = ("input_tokens", "cache_read", "cache_write", "cache_write_1h", "output_tokens")
-_MEASURES = (*_TOKENS, "at", "cost", "system_chars", "history_chars", "reply_chars", "said_chars", "injected_chars")
+_CHARS = ("system_chars", "history_chars", "reply_chars", "said_chars", "injected_chars")
+_MEASURES = (*_TOKENS, *_CHARS, "at", "cost", "cache_seconds")
 _FLAGS = ("compacted", "unbilled", "output_estimated")
 STEP_COLUMNS = (*_MEASURES, *_FLAGS, "model", "provider", "tier", "system_digest", "miss_reason", "appended")
 CHARGE_COLUMNS = ("row", "model", *_TOKENS)

@@ -53,7 +53,7 @@ def calls(tool, /, namespace=None, **arguments):
 
 @dataclass
 class Run:
-    exchanges: list  # each request's body, and the usage that the model answered with
+    exchanges: list  # each request's body, its time, and the usage that the model answered with
     output: str
 
     @property
@@ -79,6 +79,7 @@ class Client:
     def __init__(self, folder):
         self.home, self._job = folder / "user", folder / "job"
         self.environment = {"HOME": HOME, "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "LD_LIBRARY_PATH": "/python/lib"}
+        self.pause = 0  # seconds that the model's cache takes to pass between calls
         (self.home / "project").mkdir(parents=True)
         self._job.mkdir()
 
@@ -92,7 +93,8 @@ class Client:
         """Run the installed program that a glob names. `script` maps words of a prompt to the model's replies."""
         (found, *_) = sorted(INSTALLED.glob(program))
         command = [f"/node_modules/{found.relative_to(INSTALLED)}", *arguments]
-        (self._job / "job.json").write_text(json.dumps({"command": command, "script": script or {}}))
+        job = {"command": command, "script": script or {}, "pause": self.pause}
+        (self._job / "job.json").write_text(json.dumps(job))
         python = f"/python/bin/python{sys.version_info.major}.{sys.version_info.minor}"
         finished = subprocess.run(
             [*self._sandbox(), python, "-I", "-S", "/model.py"],
@@ -149,6 +151,7 @@ class Codex(Client):
         super().__init__(folder)
         self.logs = self.home / ".codex/sessions"
         self.environment["LOOPBACK_KEY"] = "made-up"
+        self.pasted = {}  # lines for the end of each server's table
         provider = {"name": "loopback", "base_url": f"http://127.0.0.1:{PORT}/v1", "env_key": "LOOPBACK_KEY"}
         self.config = {
             "model": "gpt-5.5",
@@ -164,9 +167,22 @@ class Codex(Client):
 
     def run(self, prompt, script=None, *options):
         """`options` go before the prompt, such as "resume", "--last"."""
-        self.write(".codex/config.toml", "".join(f"{key} = {_toml(value)}\n" for key, value in self.config.items()))
+        self.write(".codex/config.toml", self.config_text())
         arguments = ["exec", "--skip-git-repo-check", *options, prompt]
         return self.execute("@openai/codex-linux-*/vendor/*/bin/codex", arguments, script)
+
+    def config_text(self):
+        """With a table for each server, as users write it."""
+        top = {key: value for key, value in self.config.items() if key != "mcp_servers"}
+        tables = (
+            f"[mcp_servers.{_toml(name)}]\n{_lines(server)}{self.pasted.get(name, '')}\n"
+            for name, server in self.config["mcp_servers"].items()
+        )
+        return _lines(top) + "".join(tables)
+
+
+def _lines(table):
+    return "".join(f"{key} = {_toml(value)}\n" for key, value in table.items())
 
 
 def _toml(value):

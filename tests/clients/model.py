@@ -3,23 +3,28 @@
 Reads /job/job.json and writes /job/exchanges.json. It uses the standard library alone.
 """
 
+import hashlib
 import json
 import subprocess
 import sys
 import threading
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 PORT = 8787  # the sandbox has a network namespace of its own
 JOB = Path("/job")
+BYTES_PER_TOKEN = 4.2  # not the rate that jevbench starts from
+_SHORTENED = 0.7  # OpenAI rewrites definitions in a shorter form
 
 
 class Script:
     """Each prompt's replies, in order. A request gets the next reply of the latest prompt that it holds."""
 
-    def __init__(self, replies):
-        self.replies = replies
+    def __init__(self, replies, pause):
+        self.replies, self.pause = replies, pause
+        self.cache = {}  # when each cached prefix expires
         self.exchanges = []
         self.lock = threading.Lock()
 
@@ -35,10 +40,48 @@ class Script:
         return {"text": "Done."}
 
     def counts(self, request):
-        """Fresh, read, written and output tokens. They follow the request's size, and differ from call to call."""
-        number, prompt = len(self.exchanges) + 1, len(json.dumps(request)) // 4
-        read = prompt // 2 if number > 1 else 0
-        return number, read, prompt - read, 100 + 7 * number
+        """Fresh, read, written and output tokens, under a prefix cache whose clock moves `pause` seconds a call."""
+        number = len(self.exchanges) + 1
+        now, lifetime = number * self.pause, 3600 if is_hourly(request) else 300
+        prefix, size, read = hashlib.sha256(), 0, 0
+        for text, is_marked in blocks_of(request):
+            prefix.update(text.encode())
+            size += len(text)
+            if self.cache.get(prefix.digest(), -1) >= now:
+                read = size
+            if is_marked or read == size:
+                self.cache[prefix.digest()] = now + lifetime
+        read, prompt = round(read / BYTES_PER_TOKEN), round(size / BYTES_PER_TOKEN)
+        return 2, read, prompt - read, 100 + 7 * number
+
+
+def is_hourly(request):
+    return '"ttl": "1h"' in json.dumps(request)
+
+
+def blocks_of(request):
+    """Each part of the prompt as text, and whether a cache entry ends there. A deferred tool counts once found."""
+    tools = {tool.get("name") or tool["type"]: tool for tool in request.get("tools", ())}
+
+    def text_of(block):
+        if isinstance(block, list):
+            return "".join(map(text_of, block))
+        if isinstance(block, str):
+            return block
+        if block.get("type") == "tool_reference":
+            return text_of(tools[block["tool_name"]])
+        if inner := block.get("text") or block.get("content"):
+            return text_of(inner)
+        return json.dumps({key: value for key, value in block.items() if key != "cache_control"}, separators=(",", ":"))
+
+    blocks = [tool for tool in tools.values() if not tool.get("defer_loading")]
+    if "input" in request:  # OpenAI's cache needs no marks
+        blocks = [text[: round(len(text) * _SHORTENED)] for text in map(text_of, blocks)]
+        return [(text_of(block), True) for block in (*blocks, request.get("instructions", ""), *request["input"])]
+    blocks += request["system"]
+    for message in request["messages"]:
+        blocks += [{"text": message["content"]}] if isinstance(message["content"], str) else message["content"]
+    return [(text_of(block), "cache_control" in block) for block in blocks]
 
 
 def new_id(prefix):
@@ -47,7 +90,7 @@ def new_id(prefix):
 
 def anthropic_events(request, reply, counts):
     fresh, read, written, output = counts
-    hourly = written if '"ttl": "1h"' in json.dumps(request) else 0
+    hourly = written if is_hourly(request) else 0
     usage = {
         "input_tokens": fresh,
         "cache_read_input_tokens": read,
@@ -108,7 +151,7 @@ class Handler(BaseHTTPRequestHandler):
             reply = script.reply_to(request.get("messages") or request["input"])
             events_of = anthropic_events if path == "/v1/messages" else responses_events
             events, usage = events_of(request, reply, script.counts(request))
-            script.exchanges.append({"request": request, "usage": usage})
+            script.exchanges.append({"request": request, "usage": usage, "at": time.time()})
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("request-id", new_id("req"))
@@ -122,7 +165,7 @@ class Handler(BaseHTTPRequestHandler):
 def main():
     job = json.loads((JOB / "job.json").read_text())
     server = ThreadingHTTPServer(("127.0.0.1", PORT), Handler)
-    server.script = Script(job["script"])
+    server.script = Script(job["script"], job["pause"])
     threading.Thread(target=server.serve_forever, daemon=True).start()
     code = subprocess.run(job["command"], stdin=subprocess.DEVNULL, check=False).returncode
     (JOB / "exchanges.json").write_text(json.dumps(server.script.exchanges))

@@ -21,9 +21,10 @@ ON_THE_CACHE: tuple[Propose, ...] = (
 ON_THE_TOOLS: tuple[Propose, ...] = (
     search.propose,
     load_all.propose,
-    unused.propose,
+    unused.propose_servers,
     allowlist.propose,
 )
+ON_WHAT_STAYS_LOADED: tuple[Propose, ...] = (unused.propose_tools,)
 WITH_A_ROUTER: tuple[Propose, ...] = (
     preload.propose,
     swap.propose,

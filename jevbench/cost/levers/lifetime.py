@@ -7,6 +7,7 @@ import numpy as np
 
 from jevbench.arrays import Bools
 from jevbench.cost.assumptions import EXPECTED
+from jevbench.cost.clients import is_subagent
 from jevbench.cost.lever import Lever, Part, Situation
 from jevbench.cost.setup import Setup
 from jevbench.cost.workload import Workload
@@ -48,11 +49,14 @@ def propose(situation: Situation) -> Iterator[Lever]:
     """Only where the log has times: without them nothing expires, and the shorter lifetime would always win."""
     workload, setup = situation.workload, situation.setup(EXPECTED)
     possible = workload.agents_where("sets_lifetime") & workload.is_timed
-    is_subagent = np.array(["/" in agent for agent in workload.table.agents])
-    settings = [agents & (is_subagent == below) for agents in workload.agents_by_client for below in (False, True)]
+    subagents = np.array(list(map(is_subagent, workload.table.agents)))
+    settings = [agents & (subagents == below) for agents in workload.agents_by_client for below in (False, True)]
+    # What a request asked for can differ from what was billed, behind a gateway. Asking again would change nothing.
+    usage = workload.table.usage
+    asked, short = usage.cache_seconds, workload.tariffs.fact("lifetime")[usage.tariff]
     changes = {
-        "long_cache": setup.is_cached & _can_be_long(workload) & (setup.long_share < 1),
-        "short_cache": setup.long_share > 0,
+        "long_cache": setup.is_cached & _can_be_long(workload) & (setup.long_share < 1) & ~(asked > short),
+        "short_cache": (setup.long_share > 0) & ~(asked <= short),
     }
     for change, steps in changes.items():
         yield Lifetime(

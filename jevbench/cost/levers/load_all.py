@@ -20,4 +20,5 @@ def propose(situation: Situation) -> Iterator[Lever]:
             one_setting=workload.agents_by_client,
             deferring=situation.deferring,
             deferred=np.zeros_like(deferred),
+            search_off=True,
         )
