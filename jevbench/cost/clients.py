@@ -18,6 +18,7 @@ class Client(Struct, frozen=True, forbid_unknown_fields=True):
     switches_search: bool = False
     results_per_search: float | None = None
     search_bytes: int = 0  # its search tool, and the words before its list of deferred names
+    least_system_bytes: int = 0  # of its system prompt, for logs that do not hold it
     own_servers: tuple[str, ...] = ()  # the client relies on them
     servers_with_no_entry: tuple[str, ...] = ()  # in no file of the user's, so they cannot be set to always load
     hides_calls: tuple[str, ...] = ()  # tools through which a server is used with no trace in the log

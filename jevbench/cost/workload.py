@@ -218,8 +218,12 @@ class Workload:
         stubs = stubs * rate[:, None]
 
         prompt = np.where(self.recorded, self.table.usage.input_tokens, np.inf)
+        least_system = np.array([client.least_system_bytes if client else 0 for client in self.clients])
+        system = np.where(
+            self.system_text > 0, self.system_text, least_system[self.table.steps.agent] * self.rates.prose
+        )
         # Half of the text's estimate is surely there.
-        room = (prompt - (self.system_text + self.history_text) / 2).clip(0)
+        room = (prompt - (system + self.history_text) / 2).clip(0)
         same_catalog = self.table.steps.catalog == self.table.steps.catalog[self.opener]
         room = np.minimum(room, np.where(same_catalog, room[self.opener], np.inf))
         deferred, unknown = self.definitions.deferred, np.isnan(known)
