@@ -1,4 +1,4 @@
-"""Rewrites the files that are generated: the demo log and the CLI reference."""
+"""Rewrites the files that are generated: the demo's log and catalog, and the CLI reference."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,17 +6,10 @@ from typing import Any
 
 import typer
 
-from benchmarks import formats
-from benchmarks.synthetic import Shape, conversations
+from benchmarks import demo, formats
 from jevbench.cli.main import application
-from jevbench.jsontext import Json
 
 ROOT = Path(__file__).parent.parent
-DEMO = Shape(steps=900, seed=7, noise=0.08, idle_tools=6, rare_tools=3, result_words=60, cached=True)
-
-
-def demo_records() -> list[Json]:
-    return [record for run in conversations(DEMO) for record in formats.chat(run)]
 
 
 def _help_pages(command: Any, parent: Any, name: str) -> Iterator[str]:
@@ -33,5 +26,6 @@ def cli_reference() -> str:
 
 
 if __name__ == "__main__":
-    formats.write_lines(ROOT / "snapshots" / "demo.jsonl.gz", demo_records())
+    formats.write_lines(ROOT / "snapshots" / "demo.jsonl.gz", demo.records())
+    formats.write_lines(ROOT / "snapshots" / "demo.tools.json", [{"tools": demo.catalog()}])
     (ROOT / "docs" / "cli.md").write_text(cli_reference(), "utf-8")

@@ -1,4 +1,4 @@
-"""A seeded generator of agent runs. It makes the demo, and benchmark and test inputs of any size."""
+"""A seeded generator of agent runs. It makes benchmark and test inputs of any size."""
 
 import random
 from collections.abc import Iterator

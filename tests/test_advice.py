@@ -220,9 +220,9 @@ def test_a_subscriber_is_told_once_what_the_dollars_mean(cli):
 @pytest.mark.parametrize(
     ("case", "catalog", "words"),
     [
-        ("definitions-in-log", False, "idle (2 tools: about US$ 0.00997, 6.3% of the bill)"),
-        ("deferred-idle-server", True, "idle (20 deferred tools: about US$ 0.000682, 0.4% of the bill)"),
-        ("deferred-idle-server", False, "idle (20 deferred tools: about US$ 0.000682, 0.4% of the bill)"),
+        ("definitions-in-log", False, "idle (2 tools: about US$ 0.01, 6.3% of the bill)"),
+        ("deferred-idle-server", True, "idle (20 deferred tools: about US$ <0.01, 0.4% of the bill)"),
+        ("deferred-idle-server", False, "idle (20 deferred tools: about US$ <0.01, 0.4% of the bill)"),
     ],
 )
 def test_an_idle_server_is_named_with_its_cost_where_one_session_is_too_few(cli, case, catalog, words):

@@ -101,7 +101,7 @@ def test_the_page_is_the_commands(cli, log):
 
 def test_a_notebook_shows_the_report_and_no_dollar_opens_a_formula():
     shown = jevbench.analyze("demo")._repr_markdown_()
-    assert "## Verdict" in shown and shown.count("$") == shown.count(r"\$") > 2
+    assert "## What to do" in shown and shown.count("$") == shown.count(r"\$") > 2
 
 
 def test_the_bill_asks_no_router(log, monkeypatch):

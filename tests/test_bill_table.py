@@ -69,13 +69,13 @@ def test_days_are_those_of_one_named_zone(cli, march, zone):
         "timezone": "Europe/Berlin",
     }
     in_utc = cli("bill", march, "--timezone", "UTC").out
-    assert "US$ 0.150 for 5 steps in 3 sessions, from 2026-03-28 to 2026-03-29 (time zone UTC)." in in_utc
+    assert "US$ 0.15 for 5 steps in 3 sessions, from 2026-03-28 to 2026-03-29 (time zone UTC)." in in_utc
     assert (
         "| day | steps | input | cache write | cache read | output | US$ | share |\n"
         "| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |\n"
-        "| (no date) | 1 | 10.0k | 0 | 0 | 0 | 0.030 | 20% |\n"
-        "| 2026-03-28 | 2 | 20.0k | 0 | 0 | 0 | 0.060 | 40% |\n"
-        "| 2026-03-29 | 2 | 20.0k | 0 | 0 | 0 | 0.060 | 40% |\n"
+        "| (no date) | 1 | 10.0k | 0 | 0 | 0 | 0.03 | 20% |\n"
+        "| 2026-03-28 | 2 | 20.0k | 0 | 0 | 0 | 0.06 | 40% |\n"
+        "| 2026-03-29 | 2 | 20.0k | 0 | 0 | 0 | 0.06 | 40% |\n"
         "| total | 5 | 50.0k | 0 | 0 | 0 | 0.15 | 100% |\n"
     ) in in_utc
     zone("Asia/Tokyo")
@@ -217,7 +217,7 @@ def test_a_call_with_no_price_is_unknown_and_never_zero(cli):
     by_model = cli("bill", log, "--by", "model", "--json").json
     assert by_name(by_model) == {SONNET: pytest.approx(0.03), "mystery": None} and by_model["total_usd"] is None
     by_day = cli("bill", log).out
-    assert "At least US$ 0.0300" in by_day and "| 0.030 + unknown |" in by_day and "--price" in by_day
+    assert "At least US$ 0.03 " in by_day and "| 0.03 + unknown |" in by_day and "--price" in by_day
     by_tool = by_name(cli("bill", log, "--by", "tool", "--json").json)
     assert by_tool["only_here"] is None and by_tool["(calls with no price)"] is None and by_tool["b"] > 0
     rows = list(csv.DictReader(io.StringIO(cli("bill", log, "--by", "model", "--csv").out)))

@@ -160,11 +160,6 @@ def on_a_terminal(*arguments):
     return output.decode()
 
 
-def test_the_default_report_fits_two_screens():
-    lines = re.sub(r"\x1b\[[\d;?]*\w", "", on_a_terminal("report").rpartition("jevbench report: demo")[2]).splitlines()
-    assert len(lines) <= 64 and max(map(len, lines[:-1])) <= 80 and lines[2] == "Verdict"
-
-
 def test_names_cannot_style_a_terminal():
     write_json("log.json", {"tools": [tool("a"), tool("b")], "messages": messages("\x1b[5m[blink]x", "a")})
     output = on_a_terminal("report", "log.json")
@@ -227,7 +222,7 @@ def test_escaping_keeps_any_json_value(text):
 def test_paying_shows_progress(server, log):
     server.latency = 0.03
     output = on_a_terminal("replay", str(log), "--endpoint", server.decisions_url, "--concurrency", "1")
-    assert re.search(r"Asking.*US\$ [\d.]+ of 2 [\d.]+/s.*\d:\d\d:\d\d", output)
+    assert re.search(r"Asking.*US\$ <?[\d.]+ of 2 [\d.]+/s.*\d:\d\d:\d\d", output)
 
 
 def test_version_and_completion(cli, monkeypatch):

@@ -44,7 +44,7 @@ def test_shared_tasks_are_paired_and_the_gate_stops_a_rise(cli):
     assert jevbench.compare(before, after).to_dict() == found.json
 
     text = cli("compare", after, before, "--gate").out
-    assert "**The cost of a run fell by 17% (17% to 17%), from US$ 0.0468 to US$ 0.0390.**" in text
+    assert "**The cost of a run fell by 17% (17% to 17%), from US$ 46.80 to US$ 39.00 per 1,000 runs.**" in text
     assert "| steps | 3.00 | 2.00 | ×0.67 [0.67–0.67] | lower |" in text and "not an experiment" not in text
     cli("compare", before, after, "--output", "page.html")
     assert "rose by 20%" in Path("page.html").read_text()

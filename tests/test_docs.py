@@ -12,8 +12,8 @@ import typer
 from markdown_it import MarkdownIt
 
 import jevbench
-from benchmarks import formats, scripted_agent
-from benchmarks.generated import cli_reference, demo_records
+from benchmarks import demo, formats, scripted_agent
+from benchmarks.generated import cli_reference
 from benchmarks.speed import write_folder
 from benchmarks.synthetic import Shape
 from jevbench.cli.main import application
@@ -24,6 +24,7 @@ from jevbench.providers import endpoint
 from jevbench.runtime.decision import Decision
 from jevbench.state.variants import VARIANTS
 from tests.helpers import ROOT, TRACES, call, needs_sandbox, needs_traces, write_brabo, write_log
+from tests.test_summary import on_screen
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -103,7 +104,11 @@ def test_the_python_page_runs_and_names_the_whole_interface(desk, capsys):
     printed = capsys.readouterr().out
     assert names["analysis"].verdict.decision in printed and "Did you mean local?" in printed
     assert len(names["coverage"]) > 10 and isinstance(names["router"], jevbench.Router)
-    public = {name for name in vars(jevbench.Analysis) if not name.startswith("_")} - {"document", "pair"}
+    public = {name for name in vars(jevbench.Analysis) if not name.startswith("_")} - {
+        "document",
+        "pair",
+        "export_command",
+    }
     keywords = set(inspect.signature(jevbench.analyze).parameters) - {"sources"}
     assert public | keywords <= set(re.findall(r"`(\w+)", page.read_text()))
 
@@ -159,13 +164,12 @@ def test_reference_tables_are_complete(cli):
 def test_generated_files_are_current():
     assert (ROOT / "docs" / "cli.md").read_text() == cli_reference(), "run `make generated`"
     shipped = gzip.decompress((ROOT / "snapshots" / "demo.jsonl.gz").read_bytes()).splitlines()
-    assert shipped == list(map(encode, demo_records())), "run `make generated`"
+    assert shipped == list(map(encode, demo.records())), "run `make generated`"
+    assert json.loads((ROOT / "snapshots" / "demo.tools.json").read_text()) == {"tools": demo.catalog()}
 
 
 @needs_traces
-def test_the_readmes_verdict_is_a_real_one(cli):
+def test_the_readmes_verdict_is_a_real_one():
     (quoted,) = (text for language, _, text in blocks(PAGES[0]) if language == "text")
     log = TRACES / "tau2-bench" / "claude-sonnet-4-5_airline.json.gz"
-    report = cli("report", log, "--catalog", TRACES / "catalogs" / "airline.json").out
-    for paragraph in quoted.split("\n\n"):
-        assert " ".join(paragraph.split()) in report
+    assert quoted in on_screen(jevbench.analyze(log, catalog=TRACES / "catalogs" / "airline.json", timezone="UTC"))

@@ -78,7 +78,7 @@ def test_only_the_cli_prints_or_parses():
 def test_commands_and_reports_do_no_arithmetic_on_steps():
     for path in [*PACKAGE.glob("cli/*.py"), *PACKAGE.glob("report/*.py")]:
         libraries = {name.partition(".")[0] for name in imports_of(path)}
-        assert path.name == "charts.py" or not libraries & {"numpy", "polars", "duckdb"}, path
+        assert not libraries & {"numpy", "polars", "duckdb"}, path
 
 
 def test_measure_does_no_io_and_only_providers_speak_http():
@@ -98,9 +98,9 @@ def test_measure_does_no_io_and_only_providers_speak_http():
         ("import jevbench; jevbench.JevbenchError", "numpy polars msgspec typer"),
         (
             "from jevbench.cli.main import main\ntry: main(['bill', 'log.jsonl'])\nexcept SystemExit: pass",
-            "duckdb scipy matplotlib httpx rich jevbench.cost.plan jevbench.routers",
+            "duckdb scipy jinja2 httpx rich jevbench.cost.plan jevbench.routers",
         ),
-        ("import jevbench; jevbench.analyze('log.jsonl').bill", "duckdb httpx typer rich matplotlib"),
+        ("import jevbench; jevbench.analyze('log.jsonl').bill", "duckdb scipy httpx typer rich jinja2"),
         (
             "from jevbench import Router; Router.load('router.json').route('a', [], ['x', 'y'])",
             "polars duckdb scipy httpx typer",

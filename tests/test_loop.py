@@ -33,7 +33,7 @@ def test_the_loop_page_runs_and_its_saving_is_the_providers(cli, monkeypatch):
     assert provider.refusals == [] and len(provider.finished) == len(tickets)
 
     first_report, _, comparison, second_report = (each.out for each in printed)
-    assert "The plan saves" in first_report and "The plan saves" in second_report
+    assert "would save about" in first_report and "would save about" in second_report
     assert "This is an experiment" in comparison and "The saving came true." in comparison
 
     found = cli("compare", "live.jsonl", "--router", "router.json", "--json").json

@@ -1,22 +1,29 @@
 """Where an analysis meets the cost model: the bill, the verdict, and every policy's forecast as scored rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from jevbench.analysis.lineup import AnswersByRouter, RouterPolicy
 from jevbench.analysis.pricing import priced_workload
 from jevbench.analysis.settings import Pricing
 from jevbench.cost.bill import Bill, bill_of
+from jevbench.cost.breakdown import BillLine, lines_of_tools, merged_by_server
 from jevbench.cost.costs import Costs
 from jevbench.cost.forecaster import Forecaster, Pull, Ratio
+from jevbench.cost.lever import Lever
 from jevbench.cost.options import CacheCheck, Option, Options, Sensitivity, check_cache
+from jevbench.cost.outlook import Outlook, outlook_of
 from jevbench.cost.plan import Planner
 from jevbench.cost.verdict import Deciding, Verdict, no_verdict_on_routed_runs
+from jevbench.measure.policies import POLICIES
 from jevbench.measure.scores.card import VALIDATION_HALF, Scorecard
 from jevbench.measure.study import Study
 from jevbench.prices import PriceBook
+from jevbench.report.money import Shares
 from jevbench.routers.answers import Answers
 from jevbench.snapshot.table import BOTH
+
+_DUST = 1e-9  # US dollars that rounding leaves
 
 
 class Costing:
@@ -54,6 +61,48 @@ class Costing:
         return no_verdict_on_routed_runs(self.planner) if self.already_routed else self.deciding.verdict
 
     @cached_property
+    def shares(self) -> Shares:
+        bill = self.bill
+        tools = lines_of_tools(bill.tools)
+        return Shares(
+            content=_dearest_first(BillLine(*part) for part in bill.by_content.items()),
+            servers=_dearest_first(merged_by_server(tools)),
+            tools=_dearest_first(tools),
+            misses=_dearest_first(BillLine(*part) for part in bill.cache_misses.items()),
+        )
+
+    @cached_property
+    def outlook(self) -> Outlook | None:
+        """The plan, beside tool search and the router that the verdict tested. It trains no other."""
+        trial = self.verdict.router
+        levers = (
+            [*self.planner.tool_levers, *([trial.pull.lever] if trial else [])] if self.search_bears_on_plan else []
+        )
+        return self._outlook([lever for lever in levers if lever.policy and POLICIES[lever.policy].defers])
+
+    @cached_property
+    def whole_outlook(self) -> Outlook | None:
+        """The plan, beside every policy with the first of the best routers."""
+        return self._outlook([*self.planner.tool_levers, *self.deciding.levers_of(self.best[0])])
+
+    def _outlook(self, levers: list[Lever]) -> Outlook | None:
+        if self.bill.total_usd is None or not self.forecaster.workload.is_priced:
+            return None
+        return outlook_of(self.planner, self.verdict, levers, self.bill.priced_usd)
+
+    @property
+    def search_bears_on_plan(self) -> bool:
+        """The plan uses tool search, or was preferred to a router that does."""
+        plan, trial = self.verdict.plan, self.verdict.router
+        pulls = [*plan.pulls, *([trial.pull] if trial and plan.actions else [])]
+        return any(pull.lever.policy and POLICIES[pull.lever.policy].defers for pull in pulls)
+
+    def planned_policy(self, answers: Answers) -> str | None:
+        """The policy that the plan uses, if that needs no router or this one."""
+        levers = [pull.lever for pull in reversed(self.verdict.plan.pulls)]
+        return next((lever.policy for lever in levers if lever.policy and lever.answers in (None, answers)), None)
+
+    @cached_property
     def by_router(self) -> AnswersByRouter:
         """Each router's variants, the best on tuning first."""
         ordered = []
@@ -62,13 +111,17 @@ class Costing:
             ordered.append([best, *(answers for answers in variants if answers is not best)])
         return ordered
 
+    @property
+    def best_variants(self) -> list[Answers]:
+        return [variants[0] for variants in self.by_router]
+
     def _eligible_routers(self) -> list[Answers]:
-        return [variants[0] for variants in self.by_router if variants[0].model or not self._only_paid]
+        return [answers for answers in self.best_variants if answers.model or not self._only_paid]
 
     @cached_property
     def best(self) -> list[Answers]:
         """Each router's best variant, starting with the one that the verdict tested, or else the most accurate."""
-        best, trial = [variants[0] for variants in self.by_router], self.verdict.router
+        best, trial = self.best_variants, self.verdict.router
         first = (trial.pull.lever.answers if trial else None) or self.study.best_variant(best)
         return sorted(best, key=lambda answers: answers is not first)
 
@@ -125,6 +178,11 @@ class Costing:
             for name, share in vars(check).items():
                 card.value(f"cached_share_{name}", share, half=VALIDATION_HALF)
         return perfect, others, check
+
+
+def _dearest_first(lines: Iterable[BillLine]) -> list[BillLine]:
+    """Without those that cost nothing."""
+    return sorted((line for line in lines if line.priced_usd > _DUST), key=lambda line: -line.priced_usd)
 
 
 def _keep_ratio(card: Scorecard, metric: str, ratio: Ratio) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from jevbench.analysis.census import census_of
 from jevbench.analysis.lineup import AnswersByRouter, RouterLineup
+from jevbench.arrays import Bools
 from jevbench.errors import JevbenchError
 from jevbench.measure.scores.card import Scorecard
 from jevbench.measure.study import Study
@@ -41,15 +42,24 @@ def whole_then_slices(
     document: Document, lineup: RouterLineup, routers: AnswersByRouter, by: str | None
 ) -> Iterator[tuple[Scorecard, AnswersByRouter]]:
     """A card and the answers for all the steps; then, each under a heading, for each value of the column `by`."""
-    whole = lineup.study
-    yield (card := scorecard_for(document, whole)), routers
+    yield (card := scorecard_for(document, lineup.study)), routers
+    for part, inside in slices(document, lineup, card, by):
+        yield part, sliced(routers, inside)
+
+
+def slices(
+    document: Document, lineup: RouterLineup, card: Scorecard, by: str | None
+) -> Iterator[tuple[Scorecard, Bools]]:
+    """For each value of the column `by`: adds a heading, and gives a card and which of the steps have that value."""
     if not by:
         return
+    whole = lineup.study
     column = "chat_model" if by == "model" else by.replace("-", "_").replace(" ", "_")
     for value, inside in lineup.steps.slices(column):
         document.add(Heading(f"Where {column} is {value}"))
         study = Study(whole.table.take(inside), whole.coverage, whole.frozen)
-        sliced = []
-        for variants in routers:
-            sliced.append([answers.take(inside) for answers in variants])
-        yield card.of_part(study, {"by": column, column: value}), sliced
+        yield card.of_part(study, {"by": column, column: value}), inside
+
+
+def sliced(routers: AnswersByRouter, inside: Bools) -> AnswersByRouter:
+    return [[answers.take(inside) for answers in variants] for variants in routers]

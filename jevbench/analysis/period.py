@@ -56,6 +56,11 @@ class Zone:
     def shown(self, seconds: float) -> str:
         return f"{self.clock(seconds):%Y-%m-%d %H:%M:%S}".removesuffix(":00")
 
+    def first_and_last_day(self, times: Floats) -> tuple[str, str] | None:
+        if np.isnan(times).all():
+            return None
+        return f"{self.clock(np.nanmin(times)):%Y-%m-%d}", f"{self.clock(np.nanmax(times)):%Y-%m-%d}"
+
     def days(self, times: Floats) -> pl.Series:
         """Null where the time is NaN."""
         quarters = pl.Series(times // _QUARTER_HOUR, nan_to_null=True).cast(pl.Int64)

@@ -10,12 +10,15 @@ import polars as pl
 
 from jevbench.analysis import exporting, sections
 from jevbench.analysis.billing import BillTable
+from jevbench.analysis.census import census_of
 from jevbench.analysis.costing import Costing
 from jevbench.analysis.deployment import ran_with_router
-from jevbench.analysis.documents import add_data_section, whole_then_slices
+from jevbench.analysis.documents import add_data_section, scorecard_for, sliced, slices
+from jevbench.analysis.explorer import add_explorer
+from jevbench.analysis.hints import flags, same_data
 from jevbench.analysis.lineup import AnswersByRouter, RouterLineup, RouterPolicy
-from jevbench.analysis.misses import add_explorer
-from jevbench.analysis.settings import Pricing
+from jevbench.analysis.settings import CoverageTargets, Pricing
+from jevbench.arrays import Bools
 from jevbench.brabo.tables import add_first_round_of
 from jevbench.cost.bill import Bill
 from jevbench.cost.plan import Plan
@@ -28,8 +31,10 @@ from jevbench.measure.scores.card import EVERY_ROW_HAS, Scorecard
 from jevbench.measure.study import Study
 from jevbench.report import render
 from jevbench.report.bill import add_days
-from jevbench.report.document import Block, Document, Heading
-from jevbench.report.snapshot import begin, size_of
+from jevbench.report.document import Block, Chapter, Document, Heading
+from jevbench.report.room import Room
+from jevbench.report.snapshot import StepCensus, begin, limits_briefly, size_of
+from jevbench.report.summary import Summary
 from jevbench.state.variants import variant_named
 
 
@@ -88,7 +93,7 @@ class Analysis:
 
     def to_html(self, *, with_text: bool = False) -> str:
         """The full report as one page. `with_text` adds the missed steps, and so log text."""
-        from jevbench.report.html import as_html  # matplotlib is slow to load
+        from jevbench.report.html import as_html  # Jinja is slow to load
 
         return as_html(self.document(full=True, with_text=with_text))
 
@@ -134,17 +139,40 @@ class Analysis:
     @explaining_disk_errors()
     def document(self, *, full: bool, with_text: bool = False, appendix: Sequence[Block] = ()) -> Document:
         """The report, to be rendered. `appendix` comes last, but before the slices of `by`."""
-        document = begin("report", self.lineup.steps.manifest)
-        only_bills = self._by == "day" and not full  # a verdict for each day would run to pages
-        for card, routers in whole_then_slices(document, self.lineup, self._routers, None if only_bills else self._by):
-            if card.study is self.lineup.study:
-                self._add_whole(document, card, full, with_text)
-                document.add(*appendix)
-            else:
-                self._add_slice(document, card, routers)
-        if only_bills:
-            add_days(document, BillTable(self.lineup.steps, self.pricing, "day").breakdown)
+        steps = self.lineup.steps
+        document, costing = begin("report", steps.manifest), self._costing
+        card = scorecard_for(document, costing.study)
+        if full:
+            self._add_full_report(document, card, with_text)
+        else:
+            limits = partial(self._limits, census_of(steps.view, self.lineup.table))
+            self._add_short_report(document, card, costing, limits)
+        document.add(*(Chapter(block.text) if isinstance(block, Heading) else block for block in appendix))
+        document.data |= (summary := sections.summary_as_json(costing))
+        sections.mark_sensitivity(card.rows, summary)
+        if self._by == "day" and not full:  # a verdict for each day would run to pages
+            add_days(document, BillTable(steps, self.pricing, "day").breakdown, full=False)
+        elif self._by:
+            document.add(Chapter(f"By {self._by}"))
+            for part, inside in slices(document, self.lineup, card, self._by):
+                self._add_slice(document, part, inside, full)
         return document
+
+    @property
+    def export_command(self) -> str | None:
+        """The command that writes this plan for `Router.load`, if it holds anything to write."""
+        if not self.can_export:
+            return None
+        steps, choice, targets = self.lineup.steps, self.lineup.choice, self.lineup.targets
+        same_choice: dict[str, list[object]] = {
+            "--router": [choice.router],
+            "--variant": [self._variant and self._variant.name],
+            "--model": [choice.model],
+            "--coverage": [targets.coverage != CoverageTargets.coverage and targets.coverage],
+            "--min-coverage": [targets.min_coverage != CoverageTargets.min_coverage and targets.min_coverage],
+        }
+        data = same_data(steps.source, steps.scope, self.pricing)
+        return f"jevbench export{data}{flags(same_choice)} --output router.json"
 
     def __repr__(self) -> str:
         manifest = self.lineup.steps.manifest
@@ -153,23 +181,62 @@ class Analysis:
     def _repr_markdown_(self) -> str:
         return self.to_markdown().replace("$", r"\$")  # a notebook reads what stands between dollars as maths
 
-    def _add_whole(self, document: Document, card: Scorecard, full: bool, with_text: bool) -> None:
+    def _summary(self, costing: Costing) -> Summary:
+        steps, table = self.lineup.steps, costing.study.table
+        return Summary(
+            verdict=costing.verdict,
+            bill=costing.bill,
+            outlook=costing.outlook,
+            runs=int(table.opens_execution.sum()),
+            steps=len(table),
+            days=steps.window.zone.first_and_last_day(steps.times[table.steps.row]),
+            condition=steps.description,
+            chat_model=self.pricing.chat_model,
+            export_command=self.export_command if costing is self._costing else None,
+        )
+
+    def _limits(self, census: StepCensus, room: Room) -> list[str]:
+        return limits_briefly(self.lineup.steps.manifest, census, self.lineup.recorded.findings, room)
+
+    @cached_property
+    def _shows_routers(self) -> bool:
+        """To have paid for Jev's answers is to have asked for them."""
+        return self._names_a_router or bool(self.lineup.from_jev())
+
+    @property
+    def _names_a_router(self) -> bool:
+        return bool(self.lineup.choice.router) or self.lineup.choice.wants_jev
+
+    def _add_short_report(
+        self, document: Document, card: Scorecard, costing: Costing, limits: Callable[[Room], list[str]]
+    ) -> None:
+        summary = self._summary(costing)
+        sections.add_short_report(document, card, costing, summary, limits, with_routers=self._shows_routers)
+        if self._names_a_router:
+            sections.add_menus_summary(document, card, costing, costing.best[:1])
+
+    def _add_full_report(self, document: Document, card: Scorecard, with_text: bool) -> None:
         costing, steps = self._costing, self.lineup.steps
-        document.add(Heading("Verdict"))
-        summary = sections.add_summary(document, card, costing, full)
-        document.data |= summary
+        summary = self._summary(costing)
+        days = BillTable(steps, self.pricing, "day").breakdown if summary.days else None
+        sections.add_long_report(document, card, costing, summary, days)
+        first_round = partial(add_first_round_of, document, card.about(round="first"), steps.manifest)
+        sections.add_details(document, card, costing, steps.outliers, after_router=first_round)
         document.add(Heading("The data"))
         add_data_section(document, self.lineup)
-        if full:
-            first_round = partial(add_first_round_of, document, card.about(round="first"), steps.manifest)
-            sections.add_details(document, card, costing, steps.outliers, after_router=first_round)
         if with_text:
-            add_explorer(document, self.lineup, costing.best[0], costing.tested)
-        sections.mark_sensitivity(card.rows, summary)
+            add_explorer(document, self.lineup, costing)
 
-    def _add_slice(self, document: Document, card: Scorecard, routers: AnswersByRouter) -> None:
-        costing, first_row = self._costing_of(card.study, lambda: routers), len(card.rows)
-        summary = sections.add_summary(document, card, costing, full=False)
+    def _add_slice(self, document: Document, card: Scorecard, inside: Bools, full: bool) -> None:
+        costing, first_row = self._costing_of(card.study, lambda: sliced(self._routers, inside)), len(card.rows)
+        part = Document("", data=document.data)
+        if full:
+            sections.add_long_report(part, card, costing, self._summary(costing), days=None)
+        else:
+            self._add_short_report(part, card, costing, lambda _: [])
+        for block in part.blocks:
+            document.add(Heading(block.text, minor=True) if isinstance(block, Heading | Chapter) else block)
+        summary = sections.summary_as_json(costing)
         document.data.setdefault("by", []).append(card.labels | summary)
         sections.mark_sensitivity(card.rows[first_row:], summary)
 

@@ -32,7 +32,7 @@ class SelectedSteps:
     def __init__(
         self, source: LogSource, scope: StepScope, observer: Observer = QUIET, pricing: Pricing | None = None
     ) -> None:
-        self.scope, self.observer, self._pricing = scope, observer, pricing or Pricing()
+        self.source, self.scope, self.observer, self._pricing = source, scope, observer, pricing or Pricing()
         window = Window.of(scope.period)  # before the import, so that a slip costs no time
         self.view = open_view(source, scope, observer)
         self.manifest = self.view.snapshot.manifest

@@ -23,7 +23,7 @@ class Shown(ABC):
         return render.as_markdown(self.document())
 
     def to_html(self) -> str:
-        from jevbench.report.html import as_html  # matplotlib is slow to load
+        from jevbench.report.html import as_html  # Jinja is slow to load
 
         return as_html(self.document())
 

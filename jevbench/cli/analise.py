@@ -1,8 +1,8 @@
 from typing import Annotated
 
+from jevbench.analysis.hints import TO_ASK, same_data
 from jevbench.analysis.settings import VariantRequest
 from jevbench.cli.flags import Flags, option
-from jevbench.cli.hints import TO_ASK, same_data
 from jevbench.cli.options import (
     BY,
     FIRST_ROUND_FILE,

@@ -1,7 +1,7 @@
 from typing import Annotated
 
+from jevbench.analysis.hints import same_data
 from jevbench.cli.flags import option
-from jevbench.cli.hints import same_data
 from jevbench.cli.options import Csv, FilterFlags, OutputFlags, PricingFlags, SourceFlags
 from jevbench.errors import UsageError
 

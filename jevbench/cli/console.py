@@ -76,7 +76,9 @@ def show(document: Document, output: Output) -> None:
     elif not output.path and sys.stdout.isatty():
         from rich.console import Console
 
-        render.print_to_terminal(document, Console(highlight=False))
+        from jevbench.report.terminal import print_to_terminal
+
+        print_to_terminal(document, Console(highlight=False))
     elif not output.path:
         write_out(render.as_markdown(document))
 

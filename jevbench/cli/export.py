@@ -1,8 +1,8 @@
 from pathlib import Path
 from typing import Annotated
 
+from jevbench.analysis.hints import flags, same_data
 from jevbench.cli.flags import option
-from jevbench.cli.hints import flags, same_data
 from jevbench.cli.options import (
     PolicyName,
     PricingFlags,

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
+from jevbench.analysis.hints import same_ledger
 from jevbench.cli.flags import flattened, option
-from jevbench.cli.hints import same_ledger
 from jevbench.cli.options import LEDGER_DIR, Output, OutputFlags
 
 LedgerDir = Annotated[Path | None, LEDGER_DIR]

@@ -1,7 +1,7 @@
 from typing import Annotated
 
+from jevbench.analysis.hints import same_data
 from jevbench.cli.flags import option
-from jevbench.cli.hints import same_data
 from jevbench.cli.options import By, OutputFlags, RouterFlags, ScopeFlags, SourceFlags, TargetFlags, VariantName
 
 

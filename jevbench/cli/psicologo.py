@@ -1,7 +1,7 @@
 from typing import Annotated
 
+from jevbench.analysis.hints import same_ledger
 from jevbench.cli.flags import Flags, option
-from jevbench.cli.hints import same_ledger
 from jevbench.cli.options import (
     CEILING,
     CHAT_ENDPOINT,

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from jevbench.cli.hints import TO_ASK, same_data
+from jevbench.analysis.hints import TO_ASK, same_data
 from jevbench.cli.options import (
     FIRST_ROUND_FILE,
     Audit,

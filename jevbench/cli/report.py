@@ -1,9 +1,9 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
+from jevbench.analysis.hints import flags, same_data
 from jevbench.analysis.settings import LogSource
 from jevbench.cli.flags import option
-from jevbench.cli.hints import flags, same_data
 from jevbench.cli.options import (
     By,
     Gate,
@@ -69,15 +69,8 @@ def report(
         raise GateFailed(f"The gate failed: the verdict is {decision}.")
     if decision == "route" and analysis.lineup.file:
         suggest(f"jevbench shadow{data}{flags({'--router': [choice.router]})} --estimar")
-    elif analysis.can_export:
-        same_choice: dict[str, list[object]] = {
-            "--router": [choice.router],
-            "--variant": [variant],
-            "--model": [choice.model],
-            "--coverage": [targets.coverage != TargetFlags.coverage and targets.coverage],
-            "--min-coverage": [targets.min_coverage != TargetFlags.min_coverage and targets.min_coverage],
-        }
-        suggest(f"jevbench export{data}{flags(same_choice)} --output router.json")
+    elif command := analysis.export_command:
+        suggest(command)
     elif output.suffix == ".html":
         suggest(f"open {output.path} in a browser")
     else:

@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
+from jevbench.analysis.hints import same_data
 from jevbench.cli.flags import option
-from jevbench.cli.hints import same_data
 from jevbench.cli.options import Csv, PricingFlags, ScopeFlags, SourceFlags
 from jevbench.errors import UsageError
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jevbench.arrays import Floats, Ints
-from jevbench.cost.bill import tool_costs
+from jevbench.cost.bill import ToolCost, tool_costs
 from jevbench.cost.content import by_content
 from jevbench.cost.costs import Costs
 from jevbench.cost.misses import misses_by_cause
@@ -77,6 +77,10 @@ def _lines_of_calls(costs: Costs, names: Sequence[str], of_step: Ints, of_charge
 
 
 def lines_by_tool(costs: Costs) -> list[BillLine]:
+    return lines_of_tools(tool_costs(costs, by_content(costs)))
+
+
+def lines_of_tools(tools: Sequence[ToolCost]) -> list[BillLine]:
     return [
         BillLine(
             name=tool.name,
@@ -90,13 +94,17 @@ def lines_by_tool(costs: Costs) -> list[BillLine]:
             },
             labels={"server": tool.server or BUILT_IN},
         )
-        for tool in tool_costs(costs, by_content(costs))
+        for tool in tools
     ]
 
 
 def lines_by_server(costs: Costs) -> list[BillLine]:
+    return merged_by_server(lines_by_tool(costs))
+
+
+def merged_by_server(lines_of_tools: Sequence[BillLine]) -> list[BillLine]:
     tools: dict[str, list[BillLine]] = {}
-    for line in lines_by_tool(costs):
+    for line in lines_of_tools:
         tools.setdefault(line.labels["server"] or BUILT_IN, []).append(line)
     lines = []
     for server, members in tools.items():

@@ -107,12 +107,17 @@ class Deferring:
         is_there = (self._needs.step_of(offers) < offers.step) | (self._loads.step_of(offers) < offers.step)
         return offers.where(self._at(deferred, offers) & ~is_there)
 
+    def unforeseen(self, deferred: Bools, appended: Events) -> Events:
+        """The first calls of deferred tools that had not been appended, and so take a search."""
+        needs = self._needs
+        return needs.where(self._at(deferred, needs) & (appended.step_of(needs) > needs.step) & ~self._was_deferred)
+
     def apply(self, setup: Setup, deferred: Bools, offers: Events = NO_EVENTS, *, search_off: bool = False) -> Setup:
         """`deferred` is rows × tools. `offers` are the steps before which a router would first append each tool.
 
         Code needs no search once nothing is deferred, but a client keeps it until it is switched off.
         """
-        workload, needs = self.workload, self._needs
+        workload = self.workload
         sizes, n_steps = workload.definition_tokens(setup.assumptions), len(workload.table)
         definitions = replace(setup.definitions, deferred=deferred & setup.definitions.offered)
         keeps_search = ~workload.agents_where()[workload.row_agent] & any_in_row(self.deferrable) & (not search_off)
@@ -125,8 +130,8 @@ class Deferring:
         appends = np.bincount(appended.step, minlength=n_steps) > 0
         added = np.bincount(appended.step, sizes.of(appended.step, appended.tool), n_steps) + APPENDING_TOKENS * appends
 
-        lacking = self._at(definitions.deferred, needs) & (appended.step_of(needs) > needs.step)
-        searches, follow_up = self._searches(setup, definitions.deferred, needs.where(lacking & ~self._was_deferred))
+        lacking = self.unforeseen(definitions.deferred, appended)
+        searches, follow_up = self._searches(setup, definitions.deferred, lacking)
         spared, unloaded = self._spared(setup, definitions.deferred, appended, has_search)
 
         def after(values: Floats) -> Floats:

@@ -91,13 +91,19 @@ def _arm_tables(document: Document, arms: list[tuple[str, str, list[Run]]]) -> N
         times = [numbers.amount(p50, 1), numbers.amount(p95, 1)]
         quality.append([*label, numbers.rate(solved), *(numbers.amount(total[name]) for name in _COUNTS[:2]), *times])
         cost.append(
-            [*label, *map(numbers.usd, (total["chat_usd"], total["router_usd"], each)), numbers.percent(cached)]
+            [
+                *label,
+                numbers.usd(total["chat_usd"]),
+                numbers.usd(total["router_usd"]),
+                numbers.usd_each(each),
+                numbers.percent(cached),
+            ]
         )
         if arm == ON:
             routing.append([model, *(numbers.amount(total[name]) for name in _COUNTS[2:])])
     document.add(
         Grid("Work", ["model", "router", "solved", "steps", "recovered", "s p50", "s p95"], quality, labels=2),
-        Grid("Cost", ["model", "router", "chat", "router's fee", "per solved task", "cached"], cost, labels=2),
+        Grid("Cost", ["model", "router", "chat", "router's fee", "solved tasks", "cached"], cost, labels=2),
         Grid(
             "Routing", ["model", "applied", "unrestricted", "fallbacks", "repeats", "calls outside the menu"], routing
         ),

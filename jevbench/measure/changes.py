@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from jevbench.arrays import Bools, Floats, Ints
-from jevbench.measure.intervals import Interval, degrees_of_freedom
+from jevbench.measure.intervals import Interval, degrees_of_freedom, t_975
 
 _NOISE = 1e-9  # relative; sums of equal values can differ by this much
 
@@ -69,7 +68,7 @@ def change(values: Floats, is_after: Bools, group: Ints, *, paired: bool, counts
     if (sizes > 0).sum(axis=1).min() < 2:
         return Change(before, after, Ratio(after / before, None) if before else None, None)
 
-    t = float(stdtrit(min(degrees_of_freedom(side[side > 0]) for side in sizes), 0.975))
+    t = t_975(min(degrees_of_freedom(side[side > 0]) for side in sizes))
     without = (sums.sum(axis=1, keepdims=True) - sums) / (sizes.sum(axis=1, keepdims=True) - sizes)
     one_run = counts / runs.sum(axis=1).min() ** 2
     own_mean = means[is_after.astype(int)]

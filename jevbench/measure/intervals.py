@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
 
 from jevbench.arrays import Bools, Floats, Ints
 
@@ -74,12 +73,14 @@ def grouped_rate(hits: Floats, sizes: Floats) -> Rate:
     With one group nothing is known about how groups differ, so the interval is 0 to 1. With no variance between
     groups, the effective size starts from the number of steps.
     """
+    from scipy.special import betaincinv  # slow to load, and many reports need no interval
+
     total, n = round(float(hits.sum())), round(float(sizes.sum()))
     if len(sizes) < 2:
         return Rate(total, n, len(sizes), (0.0, 1.0) if n else None)
     share, variance, df = total / n, cr2_variance(hits, sizes), degrees_of_freedom(sizes)
     independent = min(n, share * (1 - share) / variance) if variance > 0 else n
-    effective = independent * (_t(n - 1) / _t(df)) ** 2
+    effective = independent * (t_975(n - 1) / t_975(df)) ** 2
     right = share * effective
     low = float(betaincinv(right, effective - right + 1, 0.025)) if total else 0.0
     high = float(betaincinv(right + 1, effective - right, 0.975)) if total < n else 1.0
@@ -98,7 +99,10 @@ def degrees_of_freedom(sizes: Floats) -> float:
     return float(n**2 / ((sizes**2).sum() + (scaled.sum() ** 2 - (scaled**2).sum()) / n**2))
 
 
-def _t(df: float) -> float:
+def t_975(df: float) -> float:
+    """Student's t for a two-sided 95% interval."""
+    from scipy.special import stdtrit
+
     return float(stdtrit(df, 0.975))
 
 
@@ -114,7 +118,7 @@ def paired_difference(first: Bools, second: Bools, among: Bools, group: Ints) ->
     value = float(sums.sum() / n)
     if len(sizes) < 2:
         return Difference(value, (-1.0, 1.0), n)
-    spread = _t(degrees_of_freedom(sizes)) * math.sqrt(max(cr2_variance(sums, sizes), 1 / n**2))
+    spread = t_975(degrees_of_freedom(sizes)) * math.sqrt(max(cr2_variance(sums, sizes), 1 / n**2))
     return Difference(value, (max(-1.0, value - spread), min(1.0, value + spread)), n)
 
 
@@ -123,7 +127,7 @@ def mean_interval(sums: Floats, sizes: Floats) -> Interval:
     if len(sizes) < 2:
         return -math.inf, math.inf
     value = float(sums.sum() / sizes.sum())
-    spread = _t(degrees_of_freedom(sizes)) * math.sqrt(cr2_variance(sums, sizes))
+    spread = t_975(degrees_of_freedom(sizes)) * math.sqrt(cr2_variance(sums, sizes))
     return value - spread, value + spread
 
 
@@ -153,7 +157,7 @@ def more_groups_needed(observed: Rate, floor: float) -> int | None:
         return MIN_DEGREES_OF_FREEDOM + 1 - observed.groups
     needed = observed.groups * (MIN_DEGREES_OF_FREEDOM + 1) / (observed.df + 1)
     if observed.lower < floor:
-        penalty = (_t(observed.n - 1) / _t(observed.df)) ** 2  # it fades as groups are added
+        penalty = (t_975(observed.n - 1) / t_975(observed.df)) ** 2  # it fades as groups are added
         needed = max(needed, observed.groups * steps_to_show(observed.value, floor) * penalty / observed.effective_n)
     enough = observed.lower >= floor and observed.df >= MIN_DEGREES_OF_FREEDOM
     return 0 if enough else max(1, math.ceil(needed) - observed.groups)

@@ -15,13 +15,16 @@ from jevbench.report.pastes import Edit, Paste, SettingsFile, edits_of, pastes_f
 from jevbench.storage import shipped
 
 _EXAMPLES = {"request": "json", "code": "python"}
-_MOST_NAMES = 12  # in prose, where the lines to paste name them all
+_LONGEST_TITLE = 110  # characters
 
 
 @dataclass(frozen=True)
 class Advice:
     agents: list[str]
+    title: str  # the same without names
     text: str
+    names: list[str]
+    names_are: str  # a label for them
     how: str  # what else a user must know; may be empty
     pastes: list[Paste]
     edits: list[Edit] = field(repr=False)  # what the pastes for a client's files are made from
@@ -68,7 +71,7 @@ def _filled(words: Json, action: Action, audience: str, agents: list[str]) -> Ad
     names = list(dict.fromkeys(name for agent in agents for name in action.tools[agent]))
     client = clients().get(audience)
     facts = {
-        "names": numbers.some(names, _MOST_NAMES) if client else ", ".join(names) or "none",
+        "names": ", ".join(names) or "none",
         "count": len(names),
         "s": "" if len(names) == 1 else "s",
         "is_are": "is" if len(names) == 1 else "are",
@@ -81,29 +84,49 @@ def _filled(words: Json, action: Action, audience: str, agents: list[str]) -> Ad
     ]
     examples = [Paste(language=language, lines=words[part]) for part, language in _EXAMPLES.items() if part in words]
     text, how = (Template(words.get(part, "")).substitute(facts) for part in ("text", "how"))
-    return Advice(agents, text, how, [*examples, *pastes_for(edits)], edits)
+    return Advice(
+        agents=agents,
+        title=words.get("title", text),
+        text=text,
+        names=names,
+        names_are=words.get("names_are", ""),
+        how=how,
+        pastes=[*examples, *pastes_for(edits)],
+        edits=edits,
+    )
 
 
 def what_to_do(action: Action, every_agent: list[str]) -> str:
-    """Names the agents, unless it is for all of them, or for all that share a client's setting."""
-    texts = []
+    return _for_whom([(advice.text, advice.agents) for advice in advice_for(action)], action, every_agent)
+
+
+def title_of(action: Action, every_agent: list[str]) -> str:
+    """`what_to_do` where that is short; else without its lists of names."""
+    if len(whole := what_to_do(action, every_agent)) <= _LONGEST_TITLE:
+        return whole
+    agents_by_title: dict[str, list[str]] = {}
     for advice in advice_for(action):
-        family = action.audiences[advice.agents[0]]
-        is_plain = sorted(advice.agents) == sorted(every_agent)
-        whom = ", ".join(advice.agents)
+        agents_by_title.setdefault(advice.title, []).extend(advice.agents)
+    return _for_whom(agents_by_title.items(), action, every_agent)
+
+
+def _for_whom(texts: Iterable[tuple[str, list[str]]], action: Action, every_agent: list[str]) -> str:
+    """Names each text's agents, unless it is for all of them, or for all that share a client's setting."""
+    found = []
+    for text, agents in texts:
+        family = action.audiences[agents[0]]
+        is_plain, whom = sorted(agents) == sorted(every_agent), ", ".join(agents)
         if family in clients():
             is_plain, whom = all(agent.partition("/")[0] == family for agent in every_agent), family
-        texts.append(advice.text if is_plain else f"{advice.text} (for {whom})")
-    return "; ".join(texts) + (f" ({', '.join(action.models)})" if action.models else "")
+        found.append(text if is_plain else f"{text} (for {whom})")
+    return "; ".join(found) + (f" ({', '.join(action.models)})" if action.models else "")
 
 
-def how_to_do(action: Action, *, files: bool = True) -> str:
-    """Without `files`, it leaves out the settings that `combined` gives for the whole plan."""
+def how_to_do(action: Action) -> str:
     ways = []
     for advice in advice_for(action):
         ways += [advice.how, *(paste.lines for paste in advice.pastes if not paste.file)]
-    if files:
-        ways += [f"{paste.where}\n{paste.lines}" for paste in combined([action])]
+    ways += [f"{paste.where}\n{paste.lines}" for paste in combined([action])]
     return "\n".join(filter(None, dict.fromkeys(ways)))
 
 
@@ -133,5 +156,5 @@ def idle_servers(names: Sequence[str], bill: Bill) -> list[str]:
         size = numbers.counted(len(tools), "deferred tool" if deferred and not loaded else "tool")
         cost = f"about {numbers.usd(loaded + deferred)}, {numbers.percent((loaded + deferred) / bill.priced_usd, 1)}"
         found.append((loaded + deferred, f"{name} ({size}: {cost} of the bill)"))
-    listed = numbers.some([words for _, words in sorted(found, reverse=True)], 5)
+    listed = ", ".join(words for _, words in sorted(found, reverse=True))
     return [f"{'MCP server' if len(names) == 1 else 'MCP servers'} never used: {listed}."]

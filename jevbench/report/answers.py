@@ -36,8 +36,8 @@ def add_latency_and_cost(document: Document, found: LatencyAndCost) -> None:
         Grid("Latency and cost", ["", "p50", "p95", "max"], rows),
         Text(
             f"Over {SLOW_MS:,} ms or timed out: {numbers.rate(found.slow)}. "
-            f"These answers cost {numbers.usd(found.usd)}, {numbers.usd(found.usd_per_priced_answer)} each; "
-            f"{found.without_cost:,} have no cost on record (over them too, {numbers.usd(found.usd_per_answer)} each). "
+            f"These answers cost {numbers.usd(found.usd)}, {numbers.usd_each(found.usd_per_priced_answer)}; "
+            f"{found.without_cost:,} have no cost on record (over them too, {numbers.usd_each(found.usd_per_answer)}). "
             f"Answered by: {', '.join(found.answered_by) or numbers.DASH}."
         ),
     )

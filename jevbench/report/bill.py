@@ -8,8 +8,8 @@ from jevbench.cost.bill import BillTotal
 from jevbench.cost.breakdown import BillLine, Breakdown, merged
 from jevbench.jsontext import Json
 from jevbench.report import numbers
-from jevbench.report.document import Chart, Document, Grid, Heading, Point, Text
-from jevbench.report.money import CONTENT, MISSES, basis, unpriced_names
+from jevbench.report.document import Bar, Bars, Document, Grid, Heading, Text
+from jevbench.report.money import CONTENT, MISSES, basis, share_bar, unpriced_names
 
 UNKNOWN = "unknown"
 _MOST_DAYS, _MOST_LINES = 31, 20
@@ -74,20 +74,41 @@ def add_bill_table(document: Document, breakdown: Breakdown, *, full: bool) -> N
     if not breakdown.steps:
         return
     lines = breakdown.lines if full else _shortened(breakdown)
-    document.add(_grid(breakdown, lines))
-    if total.priced_usd:
-        bars = enumerate(_shortened(breakdown) + breakdown.others)
-        points = [Point(at, line.priced_usd / total.priced_usd, _name(breakdown, line)) for at, line in bars]
-        reading = "Each bar is a share of the whole bill."
-        document.add(Chart("bars", f"By {breakdown.by}", reading, {"share": points}, "share of the bill"))
+    document.add(bill_chart(breakdown), _grid(breakdown, lines))
     if len(lines) < len(breakdown.lines):
         document.note("Every line is shown by --full, --csv and --json.")
 
 
-def add_days(document: Document, days: Breakdown) -> None:
-    """For the short report, in place of a section a day."""
-    document.add(Heading("By day"), Text(_headline(days)), _grid(days, _shortened(days)))
-    document.note("`jevbench bill` gives this table alone, and splits it in other ways. --full gives a report a day.")
+def bill_chart(breakdown: Breakdown) -> Bars:
+    total = breakdown.total.priced_usd
+    if breakdown.by == "day":
+        return _days_chart(breakdown)
+    names = _short_ids(breakdown.lines) if breakdown.by == "session" else {}
+    bars = [
+        share_bar(names.get(line.name) or _name(breakdown, line), line.priced_usd, total)
+        for line in _shortened(breakdown) + breakdown.others
+        if line.priced_usd
+    ]
+    return Bars(f"By {breakdown.by}", "Each bar is a share of the whole bill.", bars, scale=total)
+
+
+def _days_chart(days: Breakdown) -> Bars:
+    """One bar for the sum of earlier days would dwarf the rest, so they are named in words."""
+    lines, reading = days.lines[-_MOST_DAYS:], f"Days with calls, in the time zone {days.zone}."
+    if earlier := days.lines[:-_MOST_DAYS]:
+        reading += (
+            f" {numbers.counted(len(earlier), 'earlier day')} cost {numbers.usd(merged('', earlier).priced_usd)}."
+        )
+    bars = [Bar(line.name, line.priced_usd, numbers.usd(line.priced_usd)) for line in lines]
+    return Bars("By day", reading, bars if len(bars) > 1 and days.total.priced_usd else [], upright=True)
+
+
+def add_days(document: Document, days: Breakdown, *, full: bool) -> None:
+    document.add(Heading("By day"), Text(_headline(days)), _grid(days, days.lines if full else _shortened(days)))
+    if not full:
+        document.note(
+            "`jevbench bill` gives this table alone, and splits it in other ways. --full gives a report a day."
+        )
 
 
 def _headline(breakdown: Breakdown) -> str:
@@ -151,18 +172,14 @@ def _figure(name: str, value: float | None) -> str:
     if value is None:
         return UNKNOWN
     if name.endswith("_usd"):
-        return _dollars(value)
+        return numbers.dollars(value)
     return numbers.abbreviated(value) if name.endswith("_tokens") else numbers.amount(value)
-
-
-def _dollars(usd: float) -> str:
-    return "<0.001" if 0 < usd < 0.0005 else f"{usd:,.3f}" if 0 < usd < 0.0995 else f"{usd:,.2f}"
 
 
 def _cost(line: BillLine) -> str:
     if line.is_known:
-        return _dollars(line.priced_usd)
-    return f"{_dollars(line.priced_usd)} + {UNKNOWN}" if line.priced_usd else UNKNOWN
+        return numbers.dollars(line.priced_usd)
+    return f"{numbers.dollars(line.priced_usd)} + {UNKNOWN}" if line.priced_usd else UNKNOWN
 
 
 def add_basis(

@@ -8,7 +8,7 @@ from jevbench.jsontext import Json
 from jevbench.measure.changes import Change
 from jevbench.measure.comparison import Drift, Kept, Outcome, Side
 from jevbench.report import numbers
-from jevbench.report.document import Chart, Document, Grid, Heading, Items, Point, Text
+from jevbench.report.document import Bar, Bars, Document, Grid, Heading, Items, Text, Tile, Tiles
 from jevbench.report.snapshot import left_out as left_out_of_import
 from jevbench.snapshot.format import Manifest
 
@@ -22,7 +22,6 @@ def _share(value: float) -> str:
 
 
 _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "cost": ("cost", numbers.usd),
     "steps": ("steps", _count),
     "time": ("seconds", lambda seconds: numbers.amount(seconds, 1 if seconds >= 1 else 3)),
     "cache_hits": ("cache hits", _share),
@@ -82,8 +81,11 @@ def add_outcome(document: Document, outcome: Outcome, *, folders_match: bool) ->
         "before": asdict(outcome.before),
         "after": asdict(outcome.after),
     }
+    sides, cost = ("holdout", "routed") if outcome.design == "holdout" else ("before", "after"), changes.get("cost")
     document.add(
-        Text(_cost_sentence(changes.get("cost")), "lead"), Text(f"{_success_sentence(outcome)} {_design(outcome)}")
+        Text(_cost_sentence(cost), "lead"),
+        Text(f"{_success_sentence(outcome)} {_design(outcome)}"),
+        *([_tiles(cost, changes.get("success"), sides)] if cost else []),
     )
     if outcome.design == "periods":
         doubt = "This is not an experiment: the two sides may have done different work, which could explain any change."
@@ -92,31 +94,88 @@ def add_outcome(document: Document, outcome: Outcome, *, folders_match: bool) ->
     if (finished := changes.get("finished")) and finished.sign < 0:
         document.warn("Fewer runs finished after the change, and the cost per run does not show that.")
     shown = {name: found for name, found in changes.items() if found.before or found.after or name == "success"}
-    rows = [
-        [_MEASURES[name][0], *map(_MEASURES[name][1], (found.before, found.after)), _ratio(found), _reading(found)]
-        for name, found in shown.items()
+    document.add(Heading("What changed"), *_charts(shown, sides))
+    rows = [[*_cells(name, found), _ratio(found), _reading(found)] for name, found in shown.items()]
+    document.add(Grid("", ["per run", *sides, "ratio [95% interval]", ""], rows))
+
+
+def _is_small(cost: Change) -> bool:
+    """Cents would hide a change in it, so it is shown for a thousand runs."""
+    return 0 < max(cost.before, cost.after) < numbers.SMALL_PRICE
+
+
+def _money(cost: Change, usd: float) -> str:
+    return numbers.usd(1000 * usd if _is_small(cost) else usd)
+
+
+def _per(cost: Change) -> str:
+    return " per 1,000 runs" if _is_small(cost) else ""
+
+
+def _cells(name: str, found: Change) -> list[str]:
+    if name == "cost":
+        return [
+            "cost of 1,000" if _is_small(found) else "cost",
+            _money(found, found.before),
+            _money(found, found.after),
+        ]
+    label, shown = _MEASURES[name]
+    return [label, shown(found.before), shown(found.after)]
+
+
+def _tone(found: Change, better: int = -1) -> str:
+    return {better: "good", -better: "bad", 0: "plain"}[found.sign]
+
+
+def _tiles(cost: Change, success: Change | None, sides: tuple[str, str]) -> Tiles:
+    unit = _per(cost).strip() or "per run"
+    tiles = [
+        Tile(f"Cost, {side}", _money(cost, usd), unit)
+        for side, usd in zip(sides, (cost.before, cost.after), strict=True)
     ]
-    sides = ("holdout", "routed") if outcome.design == "holdout" else ("before", "after")
-    document.add(Grid("", ["per run", *sides, "ratio [95% interval]", ""], rows), _chart(shown))
+    if cost.ratio:
+        tiles.append(
+            Tile("Change in cost", f"{cost.ratio.value - 1:+.0%}".replace("-", "−"), _reading(cost), _tone(cost))
+        )
+    if success:
+        note = f"against {_share(success.before)}: {_reading(success)}"
+        tiles.append(Tile(f"Success, {sides[1]}", _share(success.after), note, _tone(success, better=1)))
+    return Tiles(tiles)
 
 
 def _reading(found: Change) -> str:
     return _READINGS[found.sign] if found.difference else "too few runs"
 
 
-def _chart(changes: Mapping[str, Change]) -> Chart:
-    points: list[Point] = []
-    for name in ("cost", "steps", "time", "success"):
-        if name in changes and (ratio := changes[name].ratio):
-            points.append(Point(len(points), ratio.value, _MEASURES[name][0], *ratio.interval or ()))
-    reading = "The line at 100% is no change. A whisker is the 95% interval."
-    return Chart("bars", "After, as a share of before", reading, {"ratio": points}, "after over before", target=1)
+def _charts(changes: Mapping[str, Change], sides: tuple[str, str]) -> list[Bars]:
+    ratios = {name: changes[name] for name in ("cost", "steps", "time", "success") if name in changes}
+    reading = "The tick, at ×1, is no change. A whisker is where the true ratio lies, with 95% confidence."
+    charts = [Bars(f"{sides[1].capitalize()}, against {sides[0]}", reading, _ratio_bars(ratios))]
+    if cost := changes.get("cost"):
+        bars = [
+            Bar(sides[0], cost.before, _money(cost, cost.before), tone="muted"),
+            Bar(sides[1], cost.after, _money(cost, cost.after), tone=_tone(cost)),
+        ]
+        charts.insert(0, Bars(f"Cost{_per(cost) or ' of a run'}", "The mean over the runs of each side.", bars))
+    return charts
+
+
+def _ratio_bars(changes: Mapping[str, Change]) -> list[Bar]:
+    bars = []
+    for name, found in changes.items():
+        if found.ratio:
+            value, _, interval = _ratio(found).partition(" ")
+            tone = _tone(found, better=1 if name == "success" else -1)
+            bars.append(
+                Bar(name, found.ratio.value, value, interval, whisker=found.ratio.interval, target=1, tone=tone)
+            )
+    return bars
 
 
 def _cost_sentence(cost: Change | None) -> str:
     if cost is None:
         return "The cost of these runs is unknown."
-    amounts = f"from {numbers.usd(cost.before)} to {numbers.usd(cost.after)}"
+    amounts = f"from {_money(cost, cost.before)} to {_money(cost, cost.after)}{_per(cost)}"
     if cost.ratio is None or cost.ratio.interval is None:
         doubt = "" if cost.difference else " The runs are too few to say whether that is chance."
         return f"The cost of a run went {amounts}.{doubt}"
@@ -172,6 +231,7 @@ def add_promise(document: Document, outcome: Outcome, promise: Kept | None, drif
         forecast = {name: value for name, value in vars(promise).items() if name != "cost"}
         document.data["promise"] = forecast | {"measured": _ratio_as_json(promise.cost), "status": promise.status}
         document.add(Text(_STATUS[promise.status] + _but_success(outcome), "lead"), _promise_grid(outcome, promise))
+        document.add(_promise_chart(promise))
     if findings := _drift(drift, promise):
         document.add(Text("The agent has drifted from the logs that the router was made from:"), Items(findings))
     else:
@@ -188,6 +248,23 @@ def _but_success(outcome: Outcome) -> str:
     return ""
 
 
+def _promise_chart(promise: Kept) -> Bars:
+    span = "({:.2f}–{:.2f})".format(*promise.range)
+    bars = [
+        Bar(
+            "forecast",
+            promise.cost_ratio,
+            numbers.ratio(promise.cost_ratio),
+            span,
+            whisker=promise.range,
+            target=1,
+            tone="muted",
+        )
+    ]
+    bars += _ratio_bars({"measured": promise.cost} if promise.cost else {})
+    return Bars("Cost with the plan, against cost without it", "The tick, at ×1, is no saving.", bars)
+
+
 def _promise_grid(outcome: Outcome, promise: Kept) -> Grid:
     low, high = promise.range
     cost = f"{numbers.ratio(promise.cost_ratio)} ({low:.2f} to {high:.2f})"
@@ -200,9 +277,7 @@ def _promise_grid(outcome: Outcome, promise: Kept) -> Grid:
 def _drift(drift: Drift, promise: Kept | None) -> list[str]:
     found = []
     if drift.new_tools:
-        found.append(
-            f"New tools: {numbers.some(drift.new_tools)}. Export again from newer logs, so that it learns them."
-        )
+        found.append(f"New tools: {', '.join(drift.new_tools)}. Export again from newer logs, so that it learns them.")
     if drift.searches_per_run and promise:
         found.append(
             f"More searches: {_count(drift.searches_per_run)} a run, against a forecast of "

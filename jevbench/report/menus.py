@@ -18,8 +18,9 @@ from jevbench.snapshot.table import BOTH
 
 
 def add_menus(document: Document, scores: MenuScores) -> None:
-    document.add(Heading(f"Menus: {scores.answers.name}, {variant_name(scores.answers)}"))
+    document.add(Heading(f"Menus in detail: {scores.answers.name}"))
     document.note(
+        f"With the variant {variant_name(scores.answers)}. Restricted: the menu was smaller than the catalog. "
         "Coverage: the menu served some call of the step; full: every call. It is the ceiling of accuracy. "
         "Guaranteed, where every tool on the menu serves, is its floor. "
         f"P5–P7 are calibrated on tuning for {numbers.percent(scores.calibrated_for)} coverage."
@@ -93,7 +94,7 @@ def _add_without_outliers(document: Document, scores: MenuScores) -> None:
 
 def _add_detail(document: Document, policy: str, detail: PolicyDetail) -> None:
     agents = [[agent, *map(numbers.rate, rates)] for agent, rates in detail.by_agent.items()]
-    misses = [[miss.called, numbers.some(miss.menu), numbers.amount(miss.steps)] for miss in detail.misses]
+    misses = [[miss.called, ", ".join(miss.menu), numbers.amount(miss.steps)] for miss in detail.misses]
     document.add(
         Grid(f"{policy_name(policy)}: by agent, on validation", ["agent", "coverage", "restricted"], agents),
         Grid(f"{policy_name(policy)}: commonest misses", ["called", "menu", "steps"], misses, labels=2),

@@ -10,8 +10,12 @@ if TYPE_CHECKING:  # commands that print no rate need not load SciPy
     from jevbench.measure.intervals import Difference, Interval, Rate
 
 DASH = "–"
-LEGEND = "Rates read: hits/n, percent, (95% Wilson interval), [95% group-aware interval]. Trust the second."
-SHORT_LEGEND = "[ ] is the 95% group-aware interval."
+SHORT_LEGEND = "[ ] is where the true rate lies, with 95% confidence, allowing for one task's steps being alike."
+LEGEND = (
+    "A rate reads: hits/steps = percent (interval) [interval]. Each interval holds the true rate with 95% confidence. "
+    "The first, Wilson's, takes steps as independent; trust the second, which allows for one task's steps being alike."
+)
+SMALL_PRICE = 0.1  # US dollars
 
 
 def _whole(share: float) -> int:
@@ -61,16 +65,33 @@ def abbreviated(count: float) -> str:
     return f"{rounded / size:,.{digits}f}{unit}"
 
 
+def dollars(value: float) -> str:
+    """The digits of any amount of money: cents, and never zero for what is not."""
+    return "<0.01" if 0 < abs(value) < 0.005 else f"{value:,.2f}"
+
+
 def usd(value: float | None) -> str:
-    """Cents, or three significant digits below a dollar."""
+    return DASH if value is None else f"US$ {dollars(value)}"
+
+
+def usd_each(value: float | None) -> str:
+    """The price of one thing, such as an answer. Where cents would hide it, that of a thousand."""
     if value is None:
         return DASH
-    digits = min(9, max(2, 2 - math.floor(math.log10(abs(value))))) if value else 2
-    return f"US$ {value:,.{digits}f}"
+    return f"{usd(1000 * value)} per 1,000" if 0 < value < SMALL_PRICE else f"{usd(value)} each"
+
+
+def share(part: float) -> str:
+    """A percentage that is 0 or 100 only if it is exactly that."""
+    return "<1%" if 0 < part < 0.005 else ">99%" if 0.995 <= part < 1 - 1e-9 else percent(part)
 
 
 def ratio(value: float | None) -> str:
     return DASH if value is None else f"×{value:.2f}"
+
+
+def signed(value: float) -> str:
+    return f"{value:+.2f}" if abs(value) >= 0.005 else "0.00"
 
 
 def counted(number: int, noun: str) -> str:
@@ -79,3 +100,7 @@ def counted(number: int, noun: str) -> str:
 
 def some(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))

@@ -1,12 +1,18 @@
 """Routers side by side: accuracy, paired differences, calibration, and coverage against menu size."""
 
-from jevbench.measure.policies import POLICIES
 from jevbench.measure.scores.routers import CalibrationBin, PolicySummary, RouterComparison
 from jevbench.report import numbers
-from jevbench.report.document import Chart, Document, Grid, Heading, Point, Text
-from jevbench.report.wording import GAPS_HEADER, gaps_cell, note_gaps, policy_name, rate_point
+from jevbench.report.document import Axis, Bar, Bars, Document, Grid, Heading, Point, Scatter, Text
+from jevbench.report.wording import GAPS_HEADER, gaps_cell, note_gaps, policy_name, rate_bar
 from jevbench.routers.answers import Answers
+from jevbench.routers.builtin import BUILT_IN
 
+_MENUS = (
+    "A menu is the tools that the model is offered at one step, and a policy is a rule that makes one. Calls are "
+    "served if their tools were on it. Menus are scored on the runs kept for testing; cost is over all runs, with "
+    "today's cache."
+)
+_JEV = "a paid decision model"
 _OUTCOMES = {1: "beats", -1: "loses to", 0: "cannot be told apart from"}
 
 
@@ -28,63 +34,71 @@ def add_router_comparison(document: Document, comparison: RouterComparison, full
         )
         if difference and answers.model and scores.basis.gaps.conclusive:
             findings.append(f"{answers.name} {_OUTCOMES[difference.sign]} {rival.name}, {best} on tuning.")
-    headers = ["router", "first choice", "top three", f"first minus {rival.name}'s", GAPS_HEADER]
-    document.add(Heading("Routers, on validation steps with a tool"), Grid("", headers, rows))
-    if findings:
-        document.add(Text(" ".join(findings)))
+    headers = ["router", "first guess", "top three", f"first minus {rival.name}'s", GAPS_HEADER]
+    names = dict.fromkeys(scores.basis.answers.router for scores in comparison.routers)
+    meanings = "; ".join(f"{name}, {BUILT_IN.get(name, _JEV)}" for name in names)
+    document.add(
+        Heading("How well each router guesses"),
+        Text(f"How often it named the next tool, on runs that it had not seen. Routers: {meanings}.", "note"),
+        Grid("", headers, rows),
+        Text(" ".join(findings)),
+    )
     document.note(numbers.LEGEND if full else numbers.SHORT_LEGEND)
 
 
 def add_policy_summary(
-    document: Document, summaries: list[PolicySummary], chosen: tuple[Answers, str] | None, min_coverage: float
+    document: Document, summaries: list[PolicySummary], planned: str | None, min_coverage: float
 ) -> None:
-    """The table shows the first router, and the chart all. `chosen` is the router and policy to mark."""
+    """Of the first router. `planned` is the policy that the plan uses, if any."""
     basis = summaries[0].basis
-    cells = []
-    series: dict[str, list[Point]] = {}
-    for summary in summaries:
-        answers, policy, coverage = summary.basis.answers, summary.policy, summary.coverage
-        served = coverage.every_call["equivalence"]
-        if answers is basis.answers:
-            mark = " ←" if chosen == (answers, policy) else ""
-            row = {
-                "policy": policy_name(policy) + mark,
+    own = [summary for summary in summaries if summary.basis.answers is basis.answers]
+    cells, points = [], []
+    for summary in own:
+        name, coverage = policy_name(summary.policy), summary.coverage
+        served, size = coverage.every_call["equivalence"], numbers.amount(coverage.menu_size, 1)
+        cells.append(
+            {
+                "policy": name,
                 "every call served": numbers.short_rate(served),
                 "narrowed": numbers.percent(coverage.restricted.value),
-                "tools": numbers.amount(coverage.menu_size, 1),
-                "cost": numbers.ratio(summary.cost_ratio),
+                "tools": size,
+                "cost against today": numbers.ratio(summary.cost_ratio),
             }
-            cells.append(row)
-        # A policy that asks no router is the same for all, and is drawn once.
-        if coverage.menu_size is not None and (answers is basis.answers or POLICIES[policy].routed):
-            series.setdefault(answers.name, []).append(rate_point(coverage.menu_size, served, policy))
-
-    document.add(Heading(f"Menus from {basis.answers.name}, on validation"), Grid.from_records("", cells))
-    note_gaps(document, basis)
-    marks = "← was chosen on tuning; the other rows" if chosen else "None was chosen on tuning; all rows"
-    document.note(f"{marks} are sensitivity. Cost is against today's bill, with today's cache.")
-    chart = Chart(
-        "scatter",
-        "Coverage against menu size",
-        "Up and to the left is better; a policy is safe only if its whole whisker is above the dashed target.",
-        series,
-        x_title="tools on the menu",
-        y_title="every call served",
+        )
+        if coverage.menu_size is not None and served.value is not None:
+            text, is_plans = f"{numbers.short_rate(served)}, {size} tools", summary.policy == planned
+            points.append(Point(name, coverage.menu_size, served.value, text, served.clustered, is_plans))
+    plans_row = next((place for place, summary in enumerate(own) if summary.policy == planned), None)
+    chart = Scatter(
+        "Calls served against menu size",
+        "Up and to the left is better. A policy is safe only if its whole whisker is above the dashed line, at "
+        f"{numbers.percent(min_coverage)}.",
+        points,
+        x=Axis("tools on the menu"),
+        y=Axis("steps with every call served", unit="%", factor=100),
         target=min_coverage,
     )
-    document.add(chart)
+    document.add(
+        Heading(f"Shorter menus from {basis.answers.name}"),
+        Text(_MENUS, "note"),
+        chart,
+        Grid.from_records("", cells, plans_row=plans_row),
+    )
+    note_gaps(document, basis)
 
 
 def add_calibration(document: Document, bins: list[CalibrationBin]) -> None:
-    rows = []
-    series: dict[str, list[Point]] = {}
+    if not bins:
+        return
+    rows, bars = [], dict[Answers, list[Bar]]()
     for found in bins:
-        name, edges = found.basis.answers.name, f"{numbers.span(found.edges)}%"
-        rows.append([name, edges, numbers.percent(found.stated), numbers.rate(found.right), gaps_cell(found.basis)])
-        series.setdefault(name, []).append(rate_point(found.stated, found.right, ""))
-    reading = "On the diagonal a router's probabilities mean what they say; below it, it is overconfident."
+        answers, stated = found.basis.answers, numbers.percent(found.stated)
+        edges = f"{numbers.span(found.edges)}%"
+        rows.append([answers.name, edges, stated, numbers.rate(found.right), gaps_cell(found.basis)])
+        bars.setdefault(answers, []).append(rate_bar(f"said {stated}", found.right, target=found.stated))
+    reading = "How often it was right. A bar that stops short of its tick shows overconfidence."
     document.add(
-        Heading("Calibration"),
-        Chart("lines", "Calibration", reading, series, "probability given to the choice", "choice was right"),
-        Grid("", ["router", "probability", "mean", "right", GAPS_HEADER], rows, labels=2),
+        Heading("Whether a router's confidence can be trusted"),
+        *(Bars(answers.name, reading, own, scale=1) for answers, own in bars.items()),
+        Grid("", ["router", "probability given", "mean", "right", GAPS_HEADER], rows, labels=2),
     )

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from jevbench.jsontext import Json
 from jevbench.report import numbers
 from jevbench.report.document import Document, Grid, Items, Text
+from jevbench.report.room import WHOLE, Room
 from jevbench.snapshot.format import Manifest
 from jevbench.snapshot.store import Snapshot
 from jevbench.sources.findings import Findings
+
+_SHORT_LIST = 60  # characters
 
 
 @dataclass(frozen=True)
@@ -55,29 +58,47 @@ def size_of(manifest: Manifest) -> str:
 
 def describe(document: Document, manifest: Manifest, census: StepCensus, condition: str | None = None) -> None:
     """`condition` says which steps are used, if not all are."""
-    document.data["snapshot"] |= {"steps": census.steps, "groups": census.groups}
-    document.data.setdefault("results", [])
     halves = f"{census.tuning:,} steps for tuning and {census.validation:,} for validation"
     only = f" Only the {census.steps:,} {condition} are used." if condition else ""
     document.add(Text(f"Snapshot {manifest.name}: {size_of(manifest)}.{only} The split has {halves}."))
     limits = caveats(manifest) + _split_caveats(census) + left_out(manifest.findings)
-    document.data["snapshot"]["notes"] = limits
-    if limits:
-        document.add(Items(limits))
+    document.data["snapshot"] |= {"steps": census.steps, "groups": census.groups, "notes": limits}
+    document.data.setdefault("results", [])
+    document.add(Items(limits))
 
 
-def caveats(manifest: Manifest) -> list[str]:
+def limits_briefly(manifest: Manifest, census: StepCensus, of_answers: Findings, room: Room) -> list[str]:
+    """For the default report. `describe` has each in full."""
+    found = []
+    if room.has_asides:
+        steps, groups = numbers.counted(census.steps, "step"), numbers.counted(census.groups, "group")
+        found.append(f"The log has {steps} (model calls) in {groups} (different tasks).")
+    found += caveats(manifest, room)
+    if census.tasks_unknown and room.has_asides:
+        found.append("It names no tasks: if each has a folder, use --group-by folder.")
+    reasons = manifest.findings.left_out | of_answers.left_out
+    if reasons and room.has_tables:
+        found.append(f"Left out: {'; '.join(f'{reason} ({times:,})' for reason, times in reasons.items())}.")
+    elif reasons:
+        found.append("Some of the log was left out: --full says what.")
+    return found
+
+
+def caveats(manifest: Manifest, room: Room = WHOLE) -> list[str]:
+    def named(names: Sequence[str], noun: str) -> str:
+        if room is WHOLE or len(", ".join(names)) <= _SHORT_LIST:
+            return ", ".join(names)
+        return f"{numbers.counted(len(names), noun)} (--full names them)"
+
     found = []
     if manifest.synthetic:
-        found.append("The data is synthetic: its figures show how to read a report, and say nothing of a real agent.")
+        found.append("The data is synthetic, and says nothing of a real agent.")
     if inferred := sorted({catalog.agent for catalog in manifest.catalogs if catalog.origin == "inferred"}):
-        found.append(
-            f"The catalog of {numbers.some(inferred, 4)} is inferred from calls; --catalog gives the real one."
-        )
-    if names := manifest.called_not_listed:
-        found.append(f"Called, but not in the catalog: {numbers.some(names)}.")
+        found.append(f"The catalog of {named(inferred, 'agent')} is inferred from calls; --catalog gives the real one.")
+    if (names := manifest.called_not_listed) and room.has_tables:
+        found.append(f"Called, but not in the catalog: {named(names, 'tool')}.")
     if names := manifest.offered_not_described:
-        found.append(f"Offered, but with no schema, and so of unknown size: {numbers.some(names, 4)}.")
+        found.append(f"Offered, but with no schema, and so of unknown size: {named(names, 'tool')}.")
     return found
 
 

@@ -6,8 +6,8 @@ from jevbench.measure.scores.detail import VariantDetail
 from jevbench.measure.scores.variants import CascadeRung, VariantComparison, VariantScores
 from jevbench.report import numbers
 from jevbench.report.answers import add_confidence_curve, add_latency_and_cost
-from jevbench.report.document import Chart, Document, Grid, Heading, Point, Text
-from jevbench.report.wording import GAPS_HEADER, HALF_NAMES, gaps_cell, note_gaps, rate_point, variant_name
+from jevbench.report.document import Bars, Confusion, Document, Grid, Heading, Text
+from jevbench.report.wording import GAPS_HEADER, HALF_NAMES, gaps_cell, note_gaps, rate_bar, variant_name
 
 _METRICS = {"top1": "top-1", "top2": "top-2", "top3": "top-3", "previous_tool": "previous tool", "union": "either"}
 _ACCURACY_HEADERS = ("top-1 strict", "top-1 equivalent", "top-2 equivalent")
@@ -18,8 +18,11 @@ _AGENTS_CHARTED = 20
 def add_variant_comparison(document: Document, comparison: VariantComparison) -> None:
     first, best = comparison.variants[0], comparison.best
     layers = "; ".join(f"{layer}, {meaning}" for layer, meaning in LAYERS.items())
-    document.add(Heading(f"Variants: {first.name}"))
-    document.note(f"Strict: the very tool called. Equivalent: also {layers}.")
+    document.add(Heading(f"Variants: what {first.name} is shown"))
+    document.note(
+        "A variant is a recipe for what the router is shown of a step. Top-1 and top-2: its first guess, or one of its "
+        f"first two, was right. Strict: it named the very tool called. Equivalent: also {layers}."
+    )
     headers = ["variant", *_ACCURACY_HEADERS, GAPS_HEADER]
     if first.model:
         headers += ["tokens p50", "ms p50", "ms max"]
@@ -54,21 +57,22 @@ def _variant_row(scores: VariantScores) -> list[str]:
 
 
 def add_cascade(document: Document, rungs: list[CascadeRung]) -> None:
-    rows, points = [], []
-    for place, rung in enumerate(rungs):
+    rows, bars = [], []
+    for rung in rungs:
         name = f"{rung.basis.answers.variant}, {'+'.join(rung.layers) or 'strict'}"
         rows.append([name, numbers.rate(rung.top1), numbers.rate(rung.top2), gaps_cell(rung.basis)])
-        points.append(rate_point(place, rung.top1, name))
+        bars.append(rate_bar(name, rung.top1))
     reading = "Each bar loosens the rule or enriches the state; overlapping whiskers mean the gain may be noise."
     document.add(
         Grid(f"Cascade, on {HALF_NAMES[rungs[0].basis.half]}", ["rung", "top-1", "top-2", GAPS_HEADER], rows),
-        Chart("bars", "The cascade", reading, {"top-1": points}, x_title="top-1"),
+        Bars("First guess right, rung by rung", reading, bars, scale=1),
     )
 
 
 def add_variant_detail(document: Document, detail: VariantDetail) -> None:
     answers = detail.basis.answers
-    document.add(Heading(f"{answers.name}, {variant_name(answers)}, on {HALF_NAMES[detail.basis.half]}"))
+    document.add(Heading(f"Where {answers.name} goes wrong"))
+    document.note(f"With the variant {variant_name(answers)}, on {HALF_NAMES[detail.basis.half]}.")
     for add_section in (_add_accuracy, _add_agents, _add_errors, _add_causes):
         add_section(document, detail)
         note_gaps(document, detail.basis)
@@ -97,27 +101,28 @@ def _add_agents(document: Document, detail: VariantDetail) -> None:
         for agent, found in detail.by_agent.items()
     ]
     busiest = sorted(detail.by_agent.items(), key=lambda entry: -entry[1].top1.n)[:_AGENTS_CHARTED]
-    points = [
-        rate_point(place, found.top1, f"{agent} ({found.top1.n})") for place, (agent, found) in enumerate(busiest)
-    ]
-    reading = "How often the first choice served each agent; a long whisker means few independent runs."
+    bars = [rate_bar(agent, found.top1) for agent, found in busiest] if len(busiest) > 1 else []
+    reading = "For the busiest agents. A long whisker means few independent runs."
     document.add(
-        Chart("bars", "Agents", reading, {"top-1": points}, x_title="top-1"),
+        Bars("First guess right, by agent", reading, bars, scale=1),
         Grid("By agent", ["agent", *_ACCURACY_HEADERS], rows),
     )
 
 
 def _add_errors(document: Document, detail: VariantDetail) -> None:
-    matrix = {}
-    for called, choices in detail.confusion.items():
-        matrix[called] = [Point(place, steps, chosen) for place, (chosen, steps) in enumerate(choices.items())]
-    rows = [[pair.called, pair.chosen, str(pair.steps)] for pair in detail.error_pairs[:_PAIRS_SHOWN]]
+    counts, pairs = detail.confusion, detail.error_pairs[:_PAIRS_SHOWN]
+    errors = sum(map(sum, counts.wrong))
+    if not errors:
+        return
     reading = (
-        "Rows are the commonest tools called, columns the router's choice; counts off the diagonal are confusions."
+        f"All {numbers.counted(errors, 'error')}, in red. A row is what the agent called, and a column what the router "
+        "chose instead. Under ✓ it was right."
     )
+    title = f"The commonest errors: {sum(pair.steps for pair in pairs):,} of {errors:,}"
+    rows = [[pair.called, pair.chosen, numbers.amount(pair.steps)] for pair in pairs]
     document.add(
-        Chart("matrix", "Confusion matrix", reading, matrix, x_title="chosen", y_title="called", percent=False),
-        Grid("Commonest errors", ["called", "chosen", "steps"], rows, labels=2),
+        Confusion("What was mistaken for what", reading, counts.names, counts.right, counts.wrong),
+        Grid(title, ["called", "chosen", "steps"], rows, labels=2),
     )
 
 

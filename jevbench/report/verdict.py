@@ -1,19 +1,28 @@
-"""The verdict and its plan, in words and as JSON."""
+"""Whether to route, and why: in plain words, in the terms of the method, and as JSON."""
 
 from dataclasses import asdict
 
 from jevbench.cost.bill import Bill
-from jevbench.cost.plan import Action, Plan
+from jevbench.cost.outlook import Outlook
+from jevbench.cost.plan import Action
 from jevbench.cost.trial import Outcome, Trial
 from jevbench.cost.verdict import DO_NOT_ROUTE, NOT_ENOUGH_DATA, ROUTE, Obstacle, Verdict, Waiting
 from jevbench.jsontext import Json
 from jevbench.measure.policies import POLICIES
 from jevbench.report import numbers
 from jevbench.report.advice import combined, how_to_do, idle_servers, notes_for, pastes_of, what_to_do
-from jevbench.report.document import Document, Items, Text
+from jevbench.report.document import Document, Heading, Items, Text
 from jevbench.report.money import unpriced_names
+from jevbench.report.room import Room
+from jevbench.report.wording import HALF_NAMES
 from jevbench.routers.answers import Answers
 
+A_ROUTER = "a router (a small model that guesses which tools each call will need)"
+TERMS = (
+    "Below, a step is one model call, and a group is the runs of one task. Half of the groups, called tuning, are used "
+    "to choose; the choice is then tested once on the other half, validation. A range spans the best and worst "
+    "assumptions about what a log cannot show. ×0.80 means 80% of the cost that it is set against."
+)
 _HEADLINES = {
     ROUTE: "Route.",
     DO_NOT_ROUTE: "Do not route.",
@@ -27,48 +36,65 @@ _OBSTACLES = {
     ),
     Obstacle.CLIENT: "These logs are from a ready-made client, which cannot run a router.",
     Obstacle.NO_CATALOG: (
-        "The log does not list the tools on offer, and a catalog inferred from calls flatters any router: "
-        "give the definitions with --catalog."
+        "The log does not list the tools on offer, only those that were called: give their definitions with --catalog."
     ),
     Obstacle.NO_CHOICE: "No step has two or more tools to choose from.",
     Obstacle.NO_CALLS: (
         "No step calls a tool. If these runs are typical, the agent needs none; otherwise record some that do."
     ),
     Obstacle.NOTHING_TO_TUNE_ON: (
-        "Every step is new to --dados-base, so there is nothing to tune on: give the older logs as a source too."
+        "Every step is new to --base, so there is nothing to learn from: give the older logs as a source too."
     ),
-    Obstacle.NO_ANSWERS: "No router has answered enough of the tuning steps.",
-    Obstacle.FEW_GROUPS: "There are too few runs for a router to learn from.",
-    Obstacle.NONE_QUALIFIES: "On tuning, no router that these models allow kept the needed tools on its menus.",
+    Obstacle.NO_ANSWERS: "No router has answered enough of the steps.",
+    Obstacle.NONE_QUALIFIES: "No router that these models allow kept the needed tools often enough.",
 }
 _OUTCOMES = {
     Outcome.PASSED: "Its saving held on validation, at both ends of its range.",
-    Outcome.COSTS_MORE: "That is no saving that holds at the unfavourable end of its range.",
+    Outcome.COSTS_MORE: "That is no saving that holds under the worst assumptions.",
     Outcome.MISSES_TOOLS: "It drops needed tools too often.",
     Outcome.MISSES_NEW_STEPS: "It drops needed tools too often on the new steps.",
-    Outcome.NARROWS_LITTLE: "It narrows under half of the steps.",
+    Outcome.NARROWS_LITTLE: "It shortens the list of tools at under half of the steps.",
     Outcome.TOO_FEW_GROUPS: "These runs are too few to be sure of it.",
     Outcome.SIZES_UNKNOWN: (
         "Whether it saves depends on definitions of unknown size: give them with --catalog. "
         "`jevbench catalog` fetches an MCP server's."
     ),
 }
+_REFUSALS = (Outcome.COSTS_MORE, Outcome.MISSES_TOOLS, Outcome.MISSES_NEW_STEPS, Outcome.NARROWS_LITTLE)
+_HOPELESS = (Obstacle.NOTHING_TO_GAIN, Obstacle.NO_CHOICE, Obstacle.NONE_QUALIFIES)
 
 
-def add_verdict(document: Document, verdict: Verdict, bill: Bill) -> Json:
+def add_routing_briefly(document: Document, verdict: Verdict, bill: Bill, outlook: Outlook | None, room: Room) -> None:
+    """What was found about a router, unless the summary says that it waits for more data."""
+    trial, said = verdict.router, []
+    if outlook and trial and trial.outcome is Outcome.PASSED:
+        routed, unrouted = numbers.usd(outlook.routed_usd), numbers.usd(outlook.unrouted_usd)
+        said.append(f"With the router the bill would be {routed}, and without it {unrouted} at best.")
+    elif outlook and trial and trial.outcome in _REFUSALS:
+        routed, unrouted = numbers.usd(outlook.routed_usd), numbers.usd(outlook.unrouted_usd)
+        said.append(f"Using {A_ROUTER} is not advised.")
+        if room.repeats:
+            said += [f"The best would make the bill {routed}, against {unrouted} without it.", _OUTCOMES[trial.outcome]]
+    for obstacle in verdict.obstacles:
+        if obstacle in _HOPELESS:
+            said.append(f"Using {A_ROUTER} is not advised. {obstacle_in_words(obstacle, verdict, bill)}")
+        elif obstacle is Obstacle.CLIENT and room.has_asides:
+            said.append(f"A ready-made client cannot use {A_ROUTER}.")
+    document.add(Text(" ".join([*said, *_siblings(verdict)])))
+
+
+def add_reasons(document: Document, verdict: Verdict, bill: Bill) -> None:
+    headline = "No verdict." if Obstacle.ALREADY_ROUTED in verdict.obstacles else _HEADLINES[verdict.decision]
+    document.add(Heading("Verdict on routing"), Text(headline, "lead"), Items(_reasons(verdict, bill)))
+
+
+def as_json(verdict: Verdict, bill: Bill) -> Json:
     plan, agents = verdict.plan, verdict.agents
-    reasons = _reasons(verdict, bill)
     actions = sorted(plan.actions, key=lambda action: -action.saving_usd)
-    steps = [f"{what_to_do(action, agents)}. {_part(action)} {how_to_do(action, files=False)}" for action in actions]
-    is_routed = Obstacle.ALREADY_ROUTED in verdict.obstacles
-    headline = "No verdict: a router is already at work in these runs." if is_routed else _HEADLINES[verdict.decision]
-    document.add(Text(headline, "lead"), Text(" ".join(reasons)))
-    if actions:
-        document.add(Text(_saving(plan, bill)), Items(steps, numbered=True))
-    for paste in combined(plan.actions):
-        document.add(Text(paste.where), *map(Text, paste.lines.split("\n")))
-    for note in notes_for(verdict.clients):
-        document.note(note)
+    reasons = _reasons(verdict, bill)
+    if verdict.clients and not plan.actions and bill.total_usd is not None:
+        reasons.append("No setting is shown to be worth changing.")
+    reasons += idle_servers(verdict.idle_servers, bill)
     lever = verdict.router.pull.lever if verdict.router else None
     answers = lever.answers if lever else None
     tested = lever and {
@@ -79,7 +105,7 @@ def add_verdict(document: Document, verdict: Verdict, bill: Bill) -> Json:
     routed = tested if tested and verdict.decision == ROUTE else {}
     return {
         "decision": verdict.decision,
-        "already_routed": is_routed,
+        "already_routed": Obstacle.ALREADY_ROUTED in verdict.obstacles,
         "router": routed.get("router"),
         "policy": routed.get("policy"),
         "reasons": reasons + [f"{what_to_do(action, agents)}. {_part(action)}" for action in actions],
@@ -97,14 +123,14 @@ def add_verdict(document: Document, verdict: Verdict, bill: Bill) -> Json:
         },
         "idle_servers": verdict.idle_servers,
         "notes": notes_for(verdict.clients),
-        "actions": [_as_json(action, agents) for action in actions],
+        "actions": [_action_as_json(action, agents) for action in actions],
         "waiting": [
-            _as_json(each.action, agents) | {"more_groups": each.trial.more_groups} for each in verdict.waiting
+            _action_as_json(each.action, agents) | {"more_groups": each.trial.more_groups} for each in verdict.waiting
         ],
     }
 
 
-def _as_json(action: Action, agents: list[str]) -> Json:
+def _action_as_json(action: Action, agents: list[str]) -> Json:
     return {
         "action": action.action,
         "text": what_to_do(action, agents),
@@ -118,14 +144,6 @@ def _as_json(action: Action, agents: list[str]) -> Json:
     }
 
 
-def _saving(plan: Plan, bill: Bill) -> str:
-    low, high = plan.range
-    return (
-        f"The plan saves about {numbers.percent(1 - plan.cost_ratio)} ({numbers.usd(plan.saving_usd)} of "
-        f"{numbers.usd(bill.priced_usd)}), with a range of {numbers.percent(1 - high)} to {numbers.percent(1 - low)}:"
-    )
-
-
 def _part(action: Action) -> str:
     calls = ""
     if abs(action.calls_per_run) >= 0.005:
@@ -134,42 +152,47 @@ def _part(action: Action) -> str:
 
 
 def _reasons(verdict: Verdict, bill: Bill) -> list[str]:
-    reasons = [_obstacle(obstacle, verdict, bill) for obstacle in verdict.obstacles]
+    reasons = [obstacle_in_words(obstacle, verdict, bill) for obstacle in verdict.obstacles]
     if verdict.router:
         reasons += _trial(verdict.router, verdict)
-    reasons += [f"Left out: {_unanswered(answers, 'tuning')}" for answers in verdict.unanswered]
-    if verdict.clients and not verdict.plan.actions and bill.total_usd is not None:
-        reasons.append("No setting is shown to be worth changing.")
-    reasons += idle_servers(verdict.idle_servers, bill)
-    reasons += [_waiting(waiting, verdict) for waiting in verdict.waiting[:1]]
+    reasons += [f"Left out: {unanswered(answers, 'tuning')}" for answers in verdict.unanswered]
+    reasons += [_waiting(waiting, verdict) for waiting in verdict.waiting]
     if verdict.more_groups:
         reasons.append(f"Record about {verdict.more_groups} more groups, that is, runs of different tasks.")
-    reasons += [
-        f"{model} cannot defer tool definitions. {sibling} can, and --chat-model {sibling} forecasts that."
+    return reasons + _siblings(verdict)
+
+
+def _siblings(verdict: Verdict) -> list[str]:
+    return [
+        f"{model} cannot defer tool definitions until they are needed. {sibling} can, and --chat-model {sibling} "
+        "forecasts that."
         for model, sibling in verdict.siblings.items()
     ]
-    return reasons
 
 
-def _obstacle(obstacle: Obstacle, verdict: Verdict, bill: Bill) -> str:
+def obstacle_in_words(obstacle: Obstacle, verdict: Verdict, bill: Bill) -> str:
     if obstacle is Obstacle.NO_PRICES:
         names = ", ".join(unpriced_names(bill))
         return f"No price is known for {names}: give --chat-model NAME, or --price MODEL=IN/OUT[/READ/WRITE]."
     if obstacle is Obstacle.NOTHING_TO_GAIN:
         left = "of what the plan leaves" if verdict.plan.actions else "of the bill"
         return f"Even a perfect, free router would save at most {verdict.most_saving:.1%} {left}."
+    if obstacle is Obstacle.FEW_GROUPS:
+        more = f"record about {verdict.more_groups} more, of different tasks"
+        return f"There are too few runs for a router to learn from: {more}."
     return _OBSTACLES[obstacle]
 
 
 def _trial(trial: Trial, verdict: Verdict) -> list[str]:
     lever = trial.pull.lever
     if trial.outcome is Outcome.UNANSWERED and lever.answers:
-        return [_unanswered(lever.answers, "validacao")]
+        return [unanswered(lever.answers, "validacao")]
     name = f"{lever.policy} ({POLICIES[lever.policy or ''].name})"
     name = f"{lever.answers.name} with {name}" if lever.answers else name
     found = [
         f"The best choice on tuning, {name}, would bring the bill to {numbers.ratio(verdict.router_ratio)} of "
-        f"today's, against {numbers.ratio(verdict.rival_ratio)} with no router."
+        f"today's, with any other changes of the plan. The best plan with no router makes it "
+        f"{numbers.ratio(verdict.rival_ratio)} of today's."
     ]
     if trial.coverage and trial.coverage.value is not None:
         new = "" if trial.coverage_of_new is None else f", and {trial.coverage_of_new:.1%} of the new steps"
@@ -180,9 +203,11 @@ def _trial(trial: Trial, verdict: Verdict) -> list[str]:
     return [*found, _OUTCOMES[trial.outcome]]
 
 
-def _unanswered(answers: Answers, half: str) -> str:
+def unanswered(answers: Answers, half: str, name: str | None = None) -> str:
+    """With another `name` for the router, it does not name the half either."""
+    steps = "steps" if name else f"{HALF_NAMES[half]} steps"
     return (
-        f"{answers.name} failed, or was not asked, at over 5% of the {half} steps: "
+        f"{name or answers.name} failed, or was not asked, at over 5% of the {steps}: "
         f"run `jevbench analise --router jev --variante {answers.variant} --metade {half}`."
     )
 

@@ -3,7 +3,8 @@
 from jevbench.measure.intervals import Rate
 from jevbench.measure.policies import POLICIES
 from jevbench.measure.scores.card import ScoreBasis
-from jevbench.report.document import Document, Point
+from jevbench.report import numbers
+from jevbench.report.document import Bar, Document
 from jevbench.routers.answers import Answers
 from jevbench.snapshot.table import BOTH
 from jevbench.state.variants import VARIANTS
@@ -13,16 +14,16 @@ GAPS_HEADER = "failed, unasked"
 
 
 def policy_name(policy: str) -> str:
-    return f"{policy} {POLICIES[policy].name}"
+    return f"{policy} {POLICIES[policy].name}" if policy[1:].isdigit() else f"{policy} ({POLICIES[policy].name})"
 
 
 def variant_name(answers: Answers) -> str:
     return f"{answers.variant} ({VARIANTS[answers.variant].meaning})"
 
 
-def rate_point(position: float, rate: Rate, label: str) -> Point:
-    low, high = rate.clustered or (None, None)
-    return Point(position, rate.value or 0.0, label, low, high)
+def rate_bar(label: str, rate: Rate, target: float | None = None) -> Bar:
+    interval = f"[{numbers.span(rate.clustered)}]" if rate.clustered else ""
+    return Bar(label, rate.value or 0.0, numbers.percent(rate.value), interval, whisker=rate.clustered, target=target)
 
 
 def gaps_cell(basis: ScoreBasis) -> str:

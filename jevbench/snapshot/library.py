@@ -65,8 +65,8 @@ def current_name() -> str:
 
 
 def demo_logs(catalogs: list[Path]) -> Logs:
-    log, facts = shipped("snapshots", "demo.jsonl.gz"), shipped("snapshots", "demo.toml")
-    return Logs([str(log)], [facts, *catalogs])
+    log, tools, facts = (shipped("snapshots", f"demo.{kind}") for kind in ("jsonl.gz", "tools.json", "toml"))
+    return Logs([str(log)], [tools, facts, *catalogs])
 
 
 def default_name(source: str) -> str:

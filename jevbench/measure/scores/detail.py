@@ -12,12 +12,12 @@ from jevbench.measure.misses import miss_causes
 from jevbench.measure.scores.answers import ConfidenceCurve, LatencyAndCost, score_confidence, score_latency_and_cost
 from jevbench.measure.scores.card import ScoreBasis, Scorecard
 from jevbench.measure.scores.variants import Accuracy, score_accuracy
-from jevbench.model import NO_TOOL
 from jevbench.routers.answers import Answers
 from jevbench.snapshot.table import BOTH, Table
 
 _MOST_ERROR_PAIRS = 200
-_CONFUSION_TOOLS = 12
+_CONFUSION_TOOLS = 9
+NO_TOOL, OTHER_TOOLS = "no tool", "other tools"
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,15 @@ class ErrorPair:
 
 
 @dataclass(frozen=True)
+class ConfusionCounts:
+    """Every answered step counts once, under its first call. The last two names stand for all the rest."""
+
+    names: list[str]
+    right: list[int]  # by the name that was called
+    wrong: list[list[int]]  # by the name that was called, and then by the one that was chosen
+
+
+@dataclass(frozen=True)
 class VariantDetail:
     basis: ScoreBasis
     accuracy: Accuracy
@@ -44,7 +53,7 @@ class VariantDetail:
     top1_fresh: Rate | None
     by_agent: dict[str, AgentAccuracy]
     error_pairs: list[ErrorPair]  # commonest first
-    confusion: dict[str, dict[str, int]]  # steps by tool called, then by tool chosen; the commonest tools only
+    confusion: ConfusionCounts
     causes: dict[str, Rate]
     confidence: ConfidenceCurve | None
     latency_and_cost: LatencyAndCost | None
@@ -75,7 +84,7 @@ def score_variant_detail(
         top1_fresh=fresh,
         by_agent=_by_agent(at, answers, answered & table.has_tool),
         error_pairs=_error_pairs(at, answers, answered & ~right),
-        confusion=_confusion(table, answers, answered),
+        confusion=_confusion(table, answers, answered, right),
         causes=_causes(at, answers, answered),
         confidence=score_confidence(at, answers, answered, half, "equivalence"),
         latency_and_cost=score_latency_and_cost(overall, answers, table.half(BOTH) & answers.ok),
@@ -106,16 +115,20 @@ def _error_pairs(card: Scorecard, answers: Answers, wrong: Bools) -> list[ErrorP
     return pairs
 
 
-def _confusion(table: Table, answers: Answers, answered: Bools) -> dict[str, dict[str, int]]:
-    step, tool = table.labels
-    counted = (answered & (answers.choice >= 0))[step]
-    called, chosen = tool[counted].tolist(), answers.choice[step[counted]].tolist()
-    commonest = [number for number, _ in Counter(called).most_common(_CONFUSION_TOOLS)]
-    cells = Counter(zip(called, chosen, strict=True))
-    matrix = {}
-    for row in commonest:
-        matrix[table.tools[row]] = {table.tools[column]: cells[row, column] for column in commonest}
-    return matrix
+def _confusion(table: Table, answers: Answers, answered: Bools, right: Bools) -> ConfusionCounts:
+    """The tools that take part in the most errors are named."""
+    called, wrong = np.full(len(table), RESERVED), answered & ~right
+    steps, first_call = np.unique(table.calls.step, return_index=True)
+    called[steps] = table.calls.tool[first_call]
+    in_errors = Counter(tool for tool in [*called[wrong].tolist(), *answers.choice[wrong].tolist()] if tool >= 0)
+    named = [tool for tool, _ in in_errors.most_common(_CONFUSION_TOOLS)]
+    names = [*(table.tools[tool] for tool in named), OTHER_TOOLS, NO_TOOL]
+    row, column = (
+        np.select([tools == tool for tool in (*named, RESERVED)], [*range(len(named)), len(names) - 1], len(named))
+        for tools in (called, answers.choice)
+    )
+    cells = np.bincount((row * len(names) + column)[wrong], minlength=len(names) ** 2).reshape(len(names), -1)
+    return ConfusionCounts(names, np.bincount(row[answered & right], minlength=len(names)).tolist(), cells.tolist())
 
 
 def _causes(card: Scorecard, answers: Answers, answered: Bools) -> dict[str, Rate]:
