@@ -43,7 +43,7 @@ lint: $(READY)
 	$(BIN)/mypy
 
 soak: $(READY)
-	JEVBENCH_TRIALS=200 $(BIN)/python -m pytest -q -n auto tests/test_spend_trials.py tests/test_snapshot_trials.py
+	JEVBENCH_TRIALS=200 $(BIN)/python -m pytest -q -n auto tests/test_spend_trials.py tests/test_snapshot_trials.py tests/test_incremental.py
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import formats, scripted_agent
+from benchmarks.growing import growing
 from benchmarks.prepare import forecasts, preparing
 from benchmarks.server import Server
 from benchmarks.synthetic import Shape, conversations
@@ -273,7 +274,20 @@ def live() -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (startup, answered, importing, requests, router, preparing, forecasts, live, shapes, scaling, million)
+    for part in (
+        startup,
+        answered,
+        importing,
+        growing,
+        requests,
+        router,
+        preparing,
+        forecasts,
+        live,
+        shapes,
+        scaling,
+        million,
+    )
 }
 
 if __name__ == "__main__":

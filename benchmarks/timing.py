@@ -4,9 +4,10 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,15 @@ def in_turns(first: Callable[[], Timing], second: Callable[[], Timing], turns: i
     """The fastest run of each. Taking turns gives both the same share of a busy machine's slow moments."""
     firsts, seconds = zip(*((first(), second()) for _ in range(turns)), strict=True)
     return min(firsts, key=lambda timing: timing.seconds), min(seconds, key=lambda timing: timing.seconds)
+
+
+def medians(commands: Mapping[str, Callable[[], Timing]], turns: int) -> dict[str, Timing]:
+    """Each command's median time and highest peak, from running them all in order, `turns` times over."""
+    rounds = [{name: command() for name, command in commands.items()} for _ in range(turns)]
+    return {
+        name: Timing(median(found[name].seconds for found in rounds), max(found[name].megabytes for found in rounds))
+        for name in commands
+    }
 
 
 def heading(title: str) -> None:

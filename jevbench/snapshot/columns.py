@@ -20,4 +20,5 @@ def codes(values: pl.Series, names: Sequence[str], missing: int = NOTHING) -> In
 
 def ranks(values: pl.Series) -> Ints:
     """Equal numbers for equal values, from 1; null becomes 0."""
-    return values.rank("dense").cast(pl.Int64).fill_null(0).to_numpy()
+    lengths, distinct = values.rle().struct.unnest()  # they come in long runs, and sorting text is slow
+    return distinct.rank("dense").cast(pl.Int64).fill_null(0).to_numpy().repeat(lengths.to_numpy())

@@ -35,7 +35,9 @@ def signatures(steps: pl.DataFrame, calls: pl.DataFrame) -> pl.Series:
         n_calls=pl.col("n_calls").sum(),
         replies=pl.col("text").filter(pl.col("n_calls").sum() == 0).str.join(""),
     )
-    made = list(map(_canonical, calls["tool"].to_list(), calls["arguments"].to_list()))
+    made = calls.select(pl.concat_str("tool", _canonical(calls["arguments"]), separator=" ").cast(pl.Binary))[
+        "tool"
+    ].to_list()
     digests = []
     for (_, asked, n_calls, replies), end in zip(runs.iter_rows(), np.cumsum(runs["n_calls"].to_numpy()), strict=True):
         # A run without calls is known by its replies, or every chat that opens with a greeting would be a copy.
@@ -44,9 +46,16 @@ def signatures(steps: pl.DataFrame, calls: pl.DataFrame) -> pl.Series:
     return pl.Series("signature", digests, pl.String).gather(steps["run"])
 
 
-def _canonical(tool: str, arguments: str) -> bytes:
-    """The tool that made a copy may have sorted its keys."""
+def _canonical(arguments: pl.Series) -> pl.Series:
+    """The tool that made a copy may have sorted its keys. Arguments with one key at most are as they should be."""
+    several = (arguments.str.count_matches('":', literal=True) > 1).arg_true()
+    return arguments.clone().scatter(
+        several, pl.Series([_sorted(text) for text in arguments.gather(several).to_list()], dtype=pl.String)
+    )
+
+
+def _sorted(arguments: str) -> str:
     try:
-        return b"%s %s" % (tool.encode(), _with_sorted_keys(_decode(arguments)))
+        return _with_sorted_keys(_decode(arguments)).decode()
     except (ValueError, RecursionError):
-        return f"{tool} {arguments}".encode()
+        return arguments

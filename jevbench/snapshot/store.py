@@ -169,7 +169,7 @@ def _read_parts(
 ) -> pl.DataFrame:
     try:
         stored = pl.scan_parquet(files, glob=False)
-        return (migrate(stored) if migrate else stored).select(columns).collect()
+        return (migrate(stored) if migrate else stored).select(columns).collect().rechunk()
     except (OSError, pl.exceptions.PolarsError) as error:
         cause = str(error).splitlines()[0]
         raise JevbenchError(f"The snapshot near {files[0]} is damaged ({cause}). Remove it and import again.") from None

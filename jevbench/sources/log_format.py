@@ -48,4 +48,5 @@ class Format:
 
 def has_keys(*signatures: set[str]) -> Callable[[Json], bool]:
     """Recognises a record that has every key of any one signature."""
-    return lambda fields: any(map(fields.keys().__ge__, signatures))
+    mentioned = set[str]().union(*signatures)  # most records are ruled out by this alone
+    return lambda fields: not mentioned.isdisjoint(fields) and any(map(fields.keys().__ge__, signatures))

@@ -12,7 +12,7 @@ from pathlib import Path
 from jevbench.errors import JevbenchError
 from jevbench.jsontext import clean
 from jevbench.sources.findings import Findings
-from jevbench.sources.stamps import Stamp, side_file, stamp_of
+from jevbench.sources.stamps import SIDE_SUFFIX, Stamp, side_file, stamp_of
 
 _BROKEN_LINKS = "broken links"
 _SKIPPED_FOLDERS = {".git", "node_modules", ".venv", "__pycache__"}
@@ -84,8 +84,9 @@ def _add_folder(root: str, files: FileList) -> None:
                     stamps[entry.path] = stamp_of(entry.stat())
                 except FileNotFoundError:
                     continue
-        for path, stamp in stamps.items():
-            files.stamps[path] = stamp + stamps.get(side_file(path), ())
+        files.stamps |= stamps
+        if any(path.endswith(SIDE_SUFFIX) for path in stamps):
+            files.stamps |= {path: stamp + stamps.get(side_file(path), ()) for path, stamp in stamps.items()}
         waiting += reversed(folders)
 
 

@@ -19,6 +19,7 @@ from jevbench.sources.findings import Findings
 from jevbench.sources.formats import format_named, format_of
 from jevbench.sources.impossible import drop_impossible
 from jevbench.sources.log_format import Format, Reader
+from jevbench.sources.stamps import SIDE_SUFFIX
 from jevbench.sources.user_catalogs import UserCatalogs
 from jevbench.sources.workers import Workers
 
@@ -95,6 +96,8 @@ def _settled(lineage: Iterable[_Opened], findings: Findings) -> Iterator[Convers
 
 def _origin_of(path: str, forced: str | None) -> tuple[Origin | None]:
     """In a tuple, to tell a file with no origin from one that the workers left."""
+    if path.endswith(SIDE_SUFFIX):
+        return (None,)
     file, known = LogFile(Path(path), Findings(), glance=True), format_named(forced) if forced else None
     try:
         known = known or format_of(file)

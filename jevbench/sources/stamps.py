@@ -10,6 +10,7 @@ Stamp = tuple[int, ...]
 """A file's size, its time of change, and more that differs once it is written to; then the same of its side file."""
 
 SIZE, _CHANGED = 0, 1
+SIDE_SUFFIX = ".meta.json"
 _TICK_SECONDS = 0.02  # of the clock that dates files
 _COARSE_TICK_SECONDS = 2.0  # where a file system keeps only whole seconds
 
@@ -27,7 +28,7 @@ def without_suffix(path: str) -> str:
 
 def side_file(path: str) -> str:
     """The one other file that reading a log may open."""
-    return f"{without_suffix(path)}.meta.json"
+    return without_suffix(path) + SIDE_SUFFIX
 
 
 def wait_until_changes_show(stamps: Iterable[Stamp]) -> None:
