@@ -144,16 +144,28 @@ class Conversation(Struct):
     charges: list[Charge] = []
 
 
-class Answer(Struct, gc=False, omit_defaults=True):
-    """A decision server's answer to one step, under the field names of brabo's answer files."""
+_STORED_NAMES = {
+    "choice": "escolha",
+    "confidence": "confianca",
+    "probabilities": "probabilidades",
+    "latency_ms": "latenciaMs",
+    "cost_usd": "custoUsd",
+    "input_tokens": "tokensDeEntrada",
+    "generation": "geracao",
+    "detail": "detalhe",
+}
+
+
+class Answer(Struct, gc=False, omit_defaults=True, rename=_STORED_NAMES):
+    """A decision server's answer to one step. It is stored under the field names of brabo's answer files."""
 
     status: str
-    escolha: str | None = None
-    confianca: float | None = None
-    probabilidades: dict[str, float] | None = None
-    latenciaMs: float | None = None
-    custoUsd: float | None = None
-    tokensDeEntrada: float | None = None
-    geracao: str | None = None
-    detalhe: str | None = None  # the dated model that answered, or what went wrong
+    choice: str | None = None
+    confidence: float | None = None
+    probabilities: dict[str, float] | None = None
+    latency_ms: float | None = None
+    cost_usd: float | None = None
+    input_tokens: float | None = None
+    generation: str | None = None
+    detail: str | None = None  # the dated model that answered, or what went wrong
     id: str | None = None  # of the step; only in brabo's files

@@ -55,8 +55,8 @@ def _answers(steps: SelectedSteps) -> pl.DataFrame:
     for series in recorded.series():
         for row, answer in recorded.records(series).items():
             asked = row, ids[row], "jev", series.model, series.variant
-            answered = answer.status, answer.escolha, compact(answer.probabilidades or {}), answer.detalhe
-            measured = answer.confianca, answer.latenciaMs, answer.custoUsd, answer.tokensDeEntrada
+            answered = answer.status, answer.choice, compact(answer.probabilities or {}), answer.detail
+            measured = answer.confidence, answer.latency_ms, answer.cost_usd, answer.input_tokens
             rows.append(asked + answered + measured)
     answers = pl.DataFrame(rows, _ANSWER_COLUMNS, orient="row")
     return answers.filter(steps.in_period[answers["row"].to_numpy()])

@@ -80,13 +80,13 @@ class AnswerFiles:
         costs: dict[str, float] = {}
         for variant in self._paths:
             answers = self.answers(variant).values()
-            costs |= {answer.geracao: answer.custoUsd or 0.0 for answer in answers if answer.geracao}
+            costs |= {answer.generation: answer.cost_usd or 0.0 for answer in answers if answer.generation}
         return costs
 
     def _lines(self, path: Path) -> list[Answer]:
         findings = Findings() if path in self._costs else self.findings  # damage is counted once
         lines = read_answer_file(path, Answer, findings)
-        self._costs[path] = sum(max(0.0, line.custoUsd) for line in lines if line.custoUsd)
+        self._costs[path] = sum(max(0.0, line.cost_usd) for line in lines if line.cost_usd)
         return lines
 
 

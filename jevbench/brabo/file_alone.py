@@ -42,7 +42,7 @@ def report_on_file_alone(path: Path, known_steps: Container[str | None]) -> Docu
 
 def _table(lines: list[FirstRoundAnswer]) -> Table:
     named = {name for line in lines for name in (*line.chamadas, line.anterior) if name is not None}
-    named.update(line.escolha for line in lines if line.escolha)
+    named.update(line.choice for line in lines if line.choice)
     # The file gives each catalog's size but not its tools, so the columns only need to be as many.
     sizes, catalog = np.unique([line.opcoes - 1 for line in lines], return_inverse=True)
     tools = sorted(named) + [f"tool {number}" for number in range(sizes.max() - len(named))]

@@ -211,4 +211,3 @@ POLICIES = {
     CORE: Policy("fitted core", routed=False, defers=True),
     PRELOAD: Policy("preload", needs_probabilities=True, defers=True),
 }
-FIXED_RULES = (WHOLE, *(code for code, policy in POLICIES.items() if policy.keeps))

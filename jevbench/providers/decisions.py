@@ -32,14 +32,14 @@ def decision_request(url: str, body: bytes, options: Collection[str], repeat: in
 def _request(body: bytes, key: str, options: Collection[str]) -> Request:
     def judge(reply: Reply) -> str | None:
         answer = read_answer(reply, options)
-        return None if answer.status == "ok" else f"{answer.status}, {answer.detalhe}"
+        return None if answer.status == "ok" else f"{answer.status}, {answer.detail}"
 
     return Request(body, key, _output_allowance(options), judge=judge)
 
 
 def read_answer(reply: Reply, options: Collection[str]) -> Answer:
     def failure(status: str, detail: str) -> Answer:
-        return Answer(status, latenciaMs=reply.latency_ms, custoUsd=reply.cost or None, detalhe=detail[:300])
+        return Answer(status, latency_ms=reply.latency_ms, cost_usd=reply.cost or None, detail=detail[:300])
 
     if reply.fault:
         return failure(reply.fault.status, reply.fault.message)

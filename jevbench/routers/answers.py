@@ -108,10 +108,10 @@ def from_records(
 
     status, choice = np.full(n, UNASKED), np.full(n, NOTHING)
     status[rows] = [_STATUS_CODES.get(record.status, _STATUS_CODES["resposta_invalida"]) for record in records]
-    choice[rows] = [column.get(record.escolha, NOTHING) for record in records]
+    choice[rows] = [column.get(record.choice, NOTHING) for record in records]
     choice[status != OK] = NOTHING
 
-    stored = [record.probabilidades or {} for record in records]
+    stored = [record.probabilities or {} for record in records]
     sizes = np.fromiter(map(len, stored), int, len(stored))
     row = np.repeat(rows, sizes)
     tool = np.fromiter(map(column.get, chain.from_iterable(stored), repeat(NOTHING)), int, len(row))
@@ -130,13 +130,20 @@ def from_records(
         matrix[row, tool] = value
         return matrix
 
-    models = Counter(record.detalhe for record in records if record.status == "ok" and record.detalhe)
+    models = Counter(record.detail for record in records if record.status == "ok" and record.detail)
     return Answers(
-        *("jev", variant, status, choice, numbers("confianca"), ranking, probabilities, bool(len(row))),
+        router="jev",
+        variant=variant,
+        status=status,
+        choice=choice,
+        confidence=numbers("confidence"),
+        ranking=ranking,
+        probabilities=probabilities,
+        has_probabilities=bool(len(row)),
         model=model,
-        latency_ms=numbers("latenciaMs"),
-        cost=numbers("custoUsd"),
-        tokens=numbers("tokensDeEntrada"),
+        latency_ms=numbers("latency_ms"),
+        cost=numbers("cost_usd"),
+        tokens=numbers("input_tokens"),
         answered_by=models,
     )
 

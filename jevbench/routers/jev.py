@@ -114,7 +114,7 @@ def _note(chunk: list[Item], ledger: Ledger, series: Series, snapshot: Snapshot)
     ledger.note_asked(series, snapshot.manifest.id, ((item.step, item.request.key) for item in chunk))
     if unsendable := [item for item in chunk if item.problem]:
         ledger.keep_failures(
-            (item.request.key, encode(Answer("too_large", detalhe=item.problem))) for item in unsendable
+            (item.request.key, encode(Answer("too_large", detail=item.problem))) for item in unsendable
         )
 
 
@@ -150,7 +150,7 @@ def ask(
         # Slowness is a measurement only while the server is seen to answer others.
         slow = [(item, fault) for item, fault in unanswered if fault.status == "timeout"]
         ledger.keep_failures(
-            (item.request.key, encode(Answer("timeout", detalhe=fault.message))) for item, fault in slow
+            (item.request.key, encode(Answer("timeout", detail=fault.message))) for item, fault in slow
         )
         unanswered = [(item, fault) for item, fault in unanswered if fault.status != "timeout"]
     if stop is None and unanswered:
@@ -177,7 +177,7 @@ def changed_answers(plan: Plan, ledger: Ledger) -> dict[str, tuple[int, int]]:
             seen.add(item.request.key)
             keys = [item.request.key, *(f"{item.request.key}#{repeat}" for repeat in range(1, plan.repeats))]
             stored = [found[1] for key in keys if (found := ledger.answer(key)) and found[0]]
-            choices = [msgspec.json.decode(body, type=Answer).escolha for body in stored]
+            choices = [msgspec.json.decode(body, type=Answer).choice for body in stored]
             differing, compared = changes.get(item.step, (0, 0))
             changes[item.step] = differing + sum(c != choices[0] for c in choices[1:]), compared + len(choices[1:])
     return changes

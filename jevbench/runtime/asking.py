@@ -44,16 +44,16 @@ class Asker:
             return Answer("too_large")
         if not pending.done() or pending.cancelled():
             pending.cancel()
-            answer = Answer("timeout", detalhe=f"no reply within {turn.timeout:g} s")
+            answer = Answer("timeout", detail=f"no reply within {turn.timeout:g} s")
         elif error := pending.exception():
             detail = str(error) if isinstance(error, JevbenchError) else type(error).__name__
-            answer = Answer("erro_http", detalhe=detail)
+            answer = Answer("erro_http", detail=detail)
         else:
             answer = pending.result()
-        turn.decision.cost_usd = answer.custoUsd
+        turn.decision.cost_usd = answer.cost_usd
         if answer.status != "ok":
             origin = _ORIGINS.get(answer.status, INFRA)
             # What follows "HTTP 429:" or "ConnectError:", and a model's own words, differ at every step.
-            kind = (answer.detalhe or "").partition(":")[0] if origin == INFRA else None
-            turn.fall_back(origin, f"{answer.status}: {answer.detalhe}", (answer.status, kind))
+            kind = (answer.detail or "").partition(":")[0] if origin == INFRA else None
+            turn.fall_back(origin, f"{answer.status}: {answer.detail}", (answer.status, kind))
         return answer

@@ -206,7 +206,7 @@ class Preloader:
         answers = from_records(self._file.variant, {0: answer}, 1, progress.scorer.names)
         tools = progress.scorer.reaching(answers, progress.deferral.threshold)
         if answer.status == "ok":
-            decision.choice, decision.confidence = answer.escolha, answer.confianca
+            decision.choice, decision.confidence = answer.choice, answer.confidence
         try:
             return self._kept.settle(key, tools, decision.fallback, decision.fallback_origin).tools
         except JevbenchError as error:

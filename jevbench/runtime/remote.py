@@ -65,7 +65,7 @@ class Remote:
         try:
             return await ask_once(client, body, options)
         except AtCeiling:
-            return Answer("ceiling", detalhe=f"today's max_usd_per_day of {self._daily_usd:g} is spent")
+            return Answer("ceiling", detail=f"today's max_usd_per_day of {self._daily_usd:g} is spent")
 
 
 def _close(clients: dict[int, Client]) -> None:
