@@ -62,7 +62,6 @@ def test_imports_flow_one_way():
 def test_no_module_imports_itself_through_others():
     """Imports inside a function, or only for type checking, count too."""
     modules = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
-    del modules["jevbench.routers.local"]  # it imports its own training on demand, so that `Router` loads none of it
     graph = {name: {*imports_of(path)} & modules.keys() for name, path in modules.items()}
     assert "jevbench.cli.console" in graph["jevbench.cli.hypotheses"]
     TopologicalSorter(graph).prepare()  # raises with the circle

@@ -14,7 +14,7 @@ from jevbench.measure.policies import POLICIES, PRELOAD
 from jevbench.measure.study import Frozen, Study
 from jevbench.prices import Price
 from jevbench.routers.answers import Answers
-from jevbench.routers.builtin import BuiltIn
+from jevbench.routers.builtin import BuiltIn, answers_of
 from jevbench.routers.free import FREE_ROUTERS
 from jevbench.routers.local import Local
 from jevbench.routers.protocol import Replay
@@ -102,7 +102,7 @@ def frozen_answers(file: RouterFile, view: View, table: Table) -> Answers:
     """For the free routers; a decision server's answers come from the ledger."""
     if file.policy == PRELOAD:
         table = _with_only(file.known_tools, table)
-    return file.free_router.answers(_replay(file, view, table, VARIANTS[file.variant]))
+    return answers_of(file.free_router, _replay(file, view, table, VARIANTS[file.variant]))
 
 
 def _with_only(known: set[str], table: Table) -> Table:
@@ -116,7 +116,7 @@ def _with_only(known: set[str], table: Table) -> Table:
 
 def frozen_ranking(file: RouterFile, view: View, table: Table) -> Answers:
     """What the file's shortlists are made from."""
-    return (file.shortlister or BY_WORDS).answers(_replay(file, view, table, CONVERSATION))
+    return answers_of(file.shortlister or BY_WORDS, _replay(file, view, table, CONVERSATION))
 
 
 def _replay(file: RouterFile, view: View, table: Table, variant: Variant) -> Replay:

@@ -1,4 +1,7 @@
-"""The routers that ask no server. A new one is a `FreeRouter` in a file of its own, added to `Learned`."""
+"""The routers that ask no server.
+
+A new one is a `FreeRouter` with `learn` and `answers` as `Markov` has them, in a file of its own, added to `Learned`.
+"""
 
 from typing import get_args
 

@@ -20,7 +20,7 @@ from jevbench.routers.answers import Answers, from_probabilities
 from jevbench.routers.features import Reading, read
 from jevbench.routers.matching import N_SIGNALS, USED, Profile, ToolIndex, share_of_best
 from jevbench.routers.precedents import Precedents
-from jevbench.routers.protocol import LiveStep, Replay
+from jevbench.routers.protocol import LiveStep
 from jevbench.sparse import ABSENT, Sparse, numbered, numbers_of
 from jevbench.state.glimpses import glimpses_of
 
@@ -106,18 +106,6 @@ class Local(Struct, dict=True, omit_defaults=True, tag="local", tag_field="kind"
             raise ValueError("the local router's weights do not fit its vocabulary")
         if unknown := {*self.next_weights, *self.need_weights}.difference(EVIDENCE):
             raise ValueError(f"the local router weighs unknown evidence: {', '.join(sorted(unknown))}")
-
-    @classmethod
-    def learn(cls, replay: Replay) -> "tuple[Local, Answers]":
-        from jevbench.routers.replaying import learn_or_recall
-
-        model, forecast = learn_or_recall(replay)
-        return model, forecast.as_answers(replay.variant.name)
-
-    def answers(self, replay: Replay) -> Answers:
-        from jevbench.routers.replaying import predict
-
-        return predict(replay, [self] * (replay.table.n_folds + 1)).as_answers(replay.variant.name)
 
     def live(self, agent: str, tools: Toolset) -> Callable[[LiveStep], Answers]:
         index = self.index(tools)

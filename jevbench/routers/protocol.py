@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
 
 from jevbench.jsontext import Json
 from jevbench.model import Toolset
@@ -45,17 +45,13 @@ class LiveStep:
 
 
 class FreeRouter(Protocol):
-    """A msgspec Struct of what was learned, tagged with the router's name. An exported file holds it as it is."""
+    """A msgspec Struct of what was learned, tagged with the router's name. An exported file holds it as it is.
+
+    This is all that a live router loads. `builtin.py` has how each one learns, and answers a whole table.
+    """
 
     meaning: ClassVar[str]
     reads_states: ClassVar[bool]  # so the variant matters, and what it learned holds words from the logs
-
-    @classmethod
-    def learn(cls, replay: Replay) -> tuple[Self, Answers]:
-        """The router fitted on all of tuning, and answers to every scored step: out of fold on tuning."""
-
-    def answers(self, replay: Replay) -> Answers:
-        """Answers every scored step, learning nothing from them."""
 
     def live(self, agent: str, tools: Toolset) -> Callable[[LiveStep], Answers]:
         """Prepares to answer one step at a time. The columns are the tools, sorted by name."""
