@@ -4,6 +4,7 @@ import json
 import tomllib
 from pathlib import Path
 
+import msgspec
 import pytest
 from anthropic.types.message_create_params import MessageCreateParamsBase
 from hypothesis import given
@@ -15,7 +16,9 @@ import jevbench
 from benchmarks.formats import write_lines
 from jevbench.cost.plan import Action
 from jevbench.report.advice import advice_for, combined, how_to_do, pastes_of, what_to_do
+from jevbench.runtime.plan import AgentPlan
 from tests.bills import anthropic
+from tests.bodies import PRELOAD, Anthropic, shop_file
 from tests.client_logs import Rollout, Session, definition
 from tests.helpers import ROOT, TRACES, needs_traces
 
@@ -99,6 +102,23 @@ def test_request_fields_are_the_sdks_own(audience, name):
     if name in ("search", "core"):
         assert ".prepare(" in pastes["python"]
         assert ("Responses API" in how_to_do(action(name, audience))) == (audience == "openai")
+
+
+@pytest.mark.parametrize("agent", ["shop", 'a "b"\n$c \\ é🙂'])
+@pytest.mark.parametrize("name", ["search", "core", "preload", "route"])
+def test_the_pasted_python_runs_and_loads_the_file_once(name, agent):
+    """With a file that knows two agents, and so routes no request that names neither."""
+    plan = AgentPlan(routed=True) if name == "route" else PRELOAD
+    file = shop_file(policy="P2" if name == "route" else "P8", habits={})
+    Path("router.json").write_bytes(msgspec.json.encode(msgspec.structs.replace(file, plan={agent: plan, "b": plan})))
+    (paste,) = (one for one in pastes_of(action(name, "anthropic", agents=[agent, "b"])) if one.language == "python")
+    *at_start_up, at_each_call = paste.lines.split("\n")
+    request = Anthropic.request([{"role": "user", "content": "Refund order 7."}])
+    names = {"request": request, "create": lambda **_: Anthropic.reply([("1", "find", {})])}
+    exec("\n".join(at_start_up), names)
+    Path("router.json").unlink()
+    exec(at_each_call, names)
+    assert names["decision"].applied and not names["decision"].fallback and names["request"] is request
 
 
 def sized(name, size=4000):

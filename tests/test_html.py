@@ -110,7 +110,8 @@ def test_charts_agree_with_the_text_and_mark_the_plan(cli, browser):
     assert errors == sum(row["value"] for row in found.rows("error_pair")) > 0
     assert browser.run("return all('.code code').map((code) => code.textContent)")[1:] == [
         "jevbench export --output router.json",
-        'request, decision = jevbench.Router.load("router.json").prepare(request)',
+        'import jevbench\nrouter = jevbench.Router.load("router.json")  # once, at start-up\n'
+        'body, decision = router.prepare(request, agent="coder")  # at each call',
     ]
 
 

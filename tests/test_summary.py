@@ -79,7 +79,9 @@ follow a short one:
 Change 2: Run `jevbench export`, load the file once, and pass each request
 through its prepare:
 jevbench export demo --timezone UTC --output router.json
-request, decision = jevbench.Router.load("router.json").prepare(request)
+import jevbench
+router = jevbench.Router.load("router.json")  # once, at start-up
+body, decision = router.prepare(request, agent="coder")  # at each call
 • Tools to keep loaded for coder
 • Tools to keep loaded for support
 """

@@ -1,5 +1,6 @@
 """An action in words: what to do, and how in that user's client. The words are in catalogs/advice.toml."""
 
+import json
 import tomllib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -82,7 +83,13 @@ def _filled(words: Json, action: Action, audience: str, agents: list[str]) -> Ad
         for file, settings in words.get("set", {}).items()
         for edit in edits_of(_files()[file], settings, names, action.servers)
     ]
-    examples = [Paste(language=language, lines=words[part]) for part, language in _EXAMPLES.items() if part in words]
+    # A file that knows several agents does nothing for a request that names none. One example serves them all.
+    agent = json.dumps(next(name for name in action.tools if action.audiences[name] == audience), ensure_ascii=False)
+    examples = [
+        Paste(language=language, lines=Template(words[part]).substitute(agent=agent))
+        for part, language in _EXAMPLES.items()
+        if part in words
+    ]
     text, how = (Template(words.get(part, "")).substitute(facts) for part in ("text", "how"))
     return Advice(
         agents=agents,
