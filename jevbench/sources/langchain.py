@@ -40,7 +40,7 @@ def _reply(fields: Json) -> Json:
     content, extra = fields.get("content"), mapping(fields.get("additional_kwargs"))
     calls = mappings(fields.get("tool_calls")) + mappings(fields.get("invalid_tool_calls"))
     if isinstance(content, list):
-        content = [block.get("value") if mapping(block).get("type") == "non_standard" else block for block in content]
+        content = list(map(_as_the_provider_wrote, content))
         if calls:  # the provider's own blocks repeat them, and lack the arguments after streaming
             calls = [_with_namespace(call, mappings(content)) for call in calls]
             content = [block for block in content if mapping(block).get("type") not in _CALL_BLOCKS]
@@ -58,6 +58,18 @@ def _reply(fields: Json) -> Json:
         "cache_hit": mapping(fields.get("usage_metadata")).get("total_cost") == 0,  # how its own cache marks a hit
         "timestamp": about.get("created_at"),
     }
+
+
+def _as_the_provider_wrote(block: object) -> object:
+    """LangChain's standard form of OpenAI's search gives the result an id that is not its call's."""
+    fields = mapping(block)
+    kind = fields.get("type")
+    if kind == "server_tool_call" and fields.get("name") == "tool_search":
+        return {"type": "tool_search_call", "arguments": fields.get("args")}
+    if kind == "server_tool_result" and mapping(fields.get("extras")).get("name") == "tool_search":
+        tools = mapping(fields.get("output")).get("tools")
+        return {"type": "tool_search_output", "tools": tools, "status": fields.get("status")}
+    return fields.get("value") if kind == "non_standard" else block
 
 
 def _with_namespace(call: Json, blocks: list[Json]) -> Json:

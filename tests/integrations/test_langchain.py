@@ -61,6 +61,7 @@ def test_the_plans_lifetime_reaches_marks_in_messages(provider, files):
     [
         ("responses", {"use_previous_response_id": True}),
         ("responses", {"reasoning": {"effort": "low"}}),
+        ("responses", {"reasoning": {"effort": "low"}, "output_version": "v1"}),
         ("messages", {"output_version": "v1", "thinking": {"type": "adaptive"}}),
     ],
 )
@@ -83,13 +84,6 @@ def test_a_thread_with_other_forms_of_history(cli, provider, files, api, setting
     results = len(UNFORESEEN.calls) + len(WORK.tasks[0].calls)
     assert len(agent.get_state(config).values["messages"]) == 2 + len(decisions) + results  # and no insertion
     assert cli("sql", "SELECT DISTINCT session FROM steps", "log.jsonl", "--json").json == [{"session": "7"}]
-
-
-def test_standard_blocks_on_openai_finish_a_task(provider, files):
-    model = chat_model(provider.url, "responses", output_version="v1")
-    agent_of(model, RouterMiddleware(Router.load(files / "plan.json"))).invoke(ASKING)
-    checks.assert_finished(provider, [UNFORESEEN])
-    checks.assert_each_request_reads_the_one_before(provider.exchanges)
 
 
 def test_a_chat_model_is_not_moved_to_the_responses_api(provider, files, warned):
