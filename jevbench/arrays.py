@@ -1,6 +1,7 @@
-"""Array types, and the two column numbers that are not tools."""
+"""Array types, small operations on them, and the two column numbers that are not tools."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ Bools = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Scores = NDArray[np.float32]
+Array = TypeVar("Array", bound=np.ndarray)
 
 RESERVED = -1  # the router chose to call no tool
 NOTHING = -2  # no answer, no previous tool, or a name that no catalog holds
@@ -41,3 +43,29 @@ def quantile(values: Floats, share: float) -> float | None:
 def running_totals(counts: Ints | Sequence[int]) -> Ints:
     """The sum before each count, and then that of all."""
     return np.append(0, np.cumsum(counts, dtype=np.int64))
+
+
+def slim(values: Array) -> Array:
+    """The same values. Where all are alike, as a read-only view of one, which takes no memory."""
+    if not values.size:
+        return values
+    first = values.flat[0]
+    is_constant = np.isnan(values).all() if first != first else (values == first).all()
+    return np.broadcast_to(first, values.shape) if is_constant else values  # type: ignore[return-value]
+
+
+def take(values: Array, rows: Ints | slice) -> Array:
+    """`values[rows]`, which stays slim if it was."""
+    if isinstance(rows, slice) or values.strides != (0,) or not len(values):
+        return values[rows]  # type: ignore[return-value]
+    return np.broadcast_to(values[0], rows.shape)  # type: ignore[return-value]
+
+
+def distinct(values: NDArray[np.integer]) -> tuple[Ints, NDArray[np.unsignedinteger]]:
+    """A position of each distinct value, by ascending value; and each value's number among them, in few bytes."""
+    ordered = np.sort(values)
+    ordered = ordered[starts_of_runs(ordered)]
+    number = ordered.searchsorted(values)
+    position = np.empty(len(ordered), int)
+    position[number] = np.arange(len(values))
+    return position, number.astype(np.min_scalar_type(len(ordered)))

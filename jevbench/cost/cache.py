@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, Ints, starts_of_runs
+from jevbench.arrays import Bools, Floats, Ints, take
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+BATCH = 2**14  # requests; their arrays stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,9 @@ class Lookups:
     def written(self) -> Floats:
         return self.cached - self.read
 
+    def take(self, requests: slice) -> "Lookups":
+        return Lookups([warm[requests] for warm in self.warm], self.cached[requests])
+
 
 def simulate(prompts: Prompts, rules: CacheRules) -> Lookups:
     """Send the requests in time order, ties as they are listed, through an empty cache.
@@ -69,34 +73,59 @@ def simulate(prompts: Prompts, rules: CacheRules) -> Lookups:
     either lifetime whose segments so far have the same identities. The look-back limits the last segment alone.
     """
     by_time = np.argsort(prompts.at, kind="stable")
-    key, start = prompts.tenant.astype(np.uint64), np.zeros(len(by_time))
+    key, start = prompts.tenant.astype(np.uint64) * _MIXER, np.zeros(len(by_time))
     cached, warm = np.zeros(len(by_time)), []
     for segment in prompts.segments:
-        key = key * _MIXER + segment.identity.astype(np.uint64)
+        key = (key + segment.identity.astype(np.uint64)) * _MIXER
         key ^= key >> np.uint64(29)
         entry = start + segment.tokens * segment.marked
         entry *= (segment.marked > 0) & (entry >= rules.minimum)
-        found = np.zeros(len(by_time))
-        if entry.any():
-            order = by_time[np.argsort(key[by_time], kind="stable")]
-            lookback = rules.lookback if segment is prompts.segments[-1] else np.inf
-            for is_long, lifetime in ((False, rules.lifetime), (True, rules.long_lifetime)):
-                if (writers := (entry > 0) & (prompts.long_lived == is_long)).any():
-                    source = _latest_before(key, order, writers)
-                    is_warm = (source >= 0) & ~(prompts.at - prompts.at[source] > lifetime[source])
-                    is_warm &= prompts.blocks - prompts.blocks[source] <= lookback
-                    found = np.maximum(found, np.minimum(entry[source], entry) * is_warm)
-        warm.append(found)
+        lookback = rules.lookback if segment is prompts.segments[-1] else None
+        warm.append(_warm(prompts, rules, lookback, key, entry, by_time))
         cached, start = np.maximum(cached, entry), start + segment.tokens
     return Lookups(warm, cached)
 
 
-def _latest_before(key: np.ndarray, order: Ints, among: Bools) -> Ints:
-    """For each request, the latest earlier one `among` these with the same key, or -1. `order` is by key, then time."""
-    place = np.arange(len(order))
-    latest = np.maximum.accumulate(np.where(among[order], place, -1))
-    before = np.concatenate([[-1], latest[:-1]])
-    first_of_key = np.maximum.accumulate(place * starts_of_runs(key[order]))
-    source = np.empty(len(order), int)
-    source[order] = np.where(before >= first_of_key, order[before], -1)
+def _warm(
+    prompts: Prompts, rules: CacheRules, lookback: Floats | None, key: np.ndarray, entry: Floats, by_time: Ints
+) -> Floats:
+    """The tokens that each request finds under its key, where it then leaves `entry` tokens."""
+    found = np.zeros(len(key))
+    if not entry.any():
+        return found
+    order = by_time[_stable_order(key[by_time])]
+    for is_long, lifetime in ((False, rules.lifetime), (True, rules.long_lifetime)):
+        writers = (entry > 0) & (prompts.long_lived == is_long)
+        if not writers.any():
+            continue
+        sources = _latest_before(order, writers)
+        for start in range(0, len(key), BATCH):
+            own = slice(start, start + BATCH)
+            source = sources[own]
+            is_warm = (source >= 0) & (key[source] == key[own])
+            is_warm &= ~(prompts.at[own] - prompts.at[source] > take(lifetime, source))
+            if lookback is not None:
+                is_warm &= prompts.blocks[own] - prompts.blocks[source] <= lookback[own]
+            found[own] = np.maximum(found[own], np.minimum(entry[source], entry[own]) * is_warm)
+    return found
+
+
+def _stable_order(keys: np.ndarray) -> Ints:
+    """A stable argsort of hashes. Sorting plain numbers is several times faster, so each carries its position in its
+    low bits. That orders all but the few hashes that agree in their other bits, and those take a second pass."""
+    low_bits = np.uint64(2 ** len(keys).bit_length() - 1)
+    packed = keys & ~low_bits
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    packed &= low_bits
+    order: Ints = packed.view(np.int64)
+    ordered = keys[order]
+    return order[np.argsort(ordered, kind="stable")] if (ordered[1:] < ordered[:-1]).any() else order
+
+
+def _latest_before(order: Ints, among: Bools) -> Ints:
+    """For each request, the latest one `among` these that stands before it in `order`, or -1."""
+    source = np.full(len(order), -1)
+    chosen = among[order]
+    source[order[1:]] = np.append(-1, order[chosen])[chosen.cumsum()[:-1]]
     return source

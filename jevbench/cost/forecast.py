@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jevbench.arrays import Floats, Ints, starts_of_runs
-from jevbench.cost.cache import Lookups, Prompts, Segment, simulate
+from jevbench.cost.cache import BATCH, Lookups, Prompts, Segment, simulate
 from jevbench.cost.setup import END, HISTORY, Places, Setup
 
 _FOLLOW_UP_BLOCKS = 3
@@ -36,11 +36,28 @@ def look_up(requests: Setup) -> Lookups:
 
 def forecast(setup: Setup) -> Forecast:
     step, requests = _as_requests(setup)
+    found = look_up(requests)
+    usd, prompt, read, written = (np.empty(len(setup.times)) for _ in range(4))
+    for batch in _batches(requests.timeline.thread):
+        priced = _priced(requests.take(batch), found.take(batch))
+        own, first = slice(step[batch.start], step[batch.stop - 1] + 1), np.flatnonzero(starts_of_runs(step[batch]))
+        usd[own] = np.bincount(step[batch] - own.start, priced.usd) + setup.fee[own]
+        prompt[own], read[own], written[own] = priced.prompt[first], priced.read[first], priced.written[first]
+    return Forecast(usd=usd, calls=setup.times + setup.follow_up.times, prompt=prompt, read=read, written=written)
+
+
+def _batches(thread: Ints) -> list[slice]:
+    """Whole threads, few enough for their arrays to stay in the processor's cache."""
+    starts = np.unique(thread.searchsorted(thread[::BATCH])).tolist()
+    return list(map(slice, starts, [*starts[1:], len(thread)]))
+
+
+def _priced(requests: Setup, found: Lookups) -> Forecast:
+    """With an entry for each request, and no fee."""
     opens_thread, anchors = starts_of_runs(requests.timeline.thread), requests.anchors
     places = Places(requests.tools.tokens, requests.system.tokens, requests.history.tokens, opens_thread)
     prompt, own_limit = np.sum(places.lengths, axis=0), places.tokens(anchors.own_limit)
 
-    found = look_up(requests)
     *shared, own = found.warm
     own = (own - anchors.rounded_off).clip(0)
     read = np.maximum(
@@ -56,15 +73,7 @@ def forecast(setup: Setup) -> Forecast:
     once = uncached - read * discount + (written - anchors.unbilled_writes).clip(0) * premium
     again = uncached - np.minimum(read + written, own_limit) * discount
     usd = np.minimum(requests.times, 1) * once + (requests.times - 1).clip(0) * again
-
-    first = starts_of_runs(step)
-    return Forecast(
-        usd=np.bincount(step, usd) + setup.fee,
-        calls=setup.times + setup.follow_up.times,
-        prompt=prompt[first],
-        read=read[first],
-        written=written[first],
-    )
+    return Forecast(usd=usd, calls=requests.times, prompt=prompt, read=read, written=written)
 
 
 def _as_requests(setup: Setup) -> tuple[Ints, Setup]:

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, Ints
+from jevbench.arrays import Bools, Floats, Ints, slim
 from jevbench.cost.assumptions import COLD, EVERY_SET, EXPECTED, Assumptions
 from jevbench.cost.costs import Costs
 from jevbench.cost.forecast import forecast
@@ -14,6 +14,8 @@ from jevbench.cost.setup import Setup
 from jevbench.cost.today import today
 from jevbench.cost.workload import Workload
 from jevbench.snapshot.table import NEW, VALIDATION
+
+_RECENT_TOTALS = 4
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Cells:
         return ~self.testing
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Totals:
     """For each cell."""
 
@@ -72,6 +74,9 @@ class Totals:
     calls: Floats
     searches: Floats
     fee: Floats
+
+    def changed_to(self, other: "Totals", cells: Bools) -> "Totals":
+        return Totals(**{name: np.where(cells, getattr(other, name), own) for name, own in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -85,8 +90,13 @@ class Ratio:
 class Forecaster:
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
-        self._today = lru_cache(maxsize=len(EVERY_SET) + 1)(lambda assumptions: today(workload, assumptions))
-        self._totals: dict[tuple[Pulls, Assumptions], Totals] = {}
+        self._today = lru_cache(maxsize=len(EVERY_SET) + 1)(self._new_today)
+        self._totals = lru_cache(maxsize=_RECENT_TOTALS)(self._assembled)
+        self._known: dict[tuple[int, tuple[Lever, ...], Assumptions], Totals] = {}  # each holds for that agent's cells
+
+    def _new_today(self, assumptions: Assumptions) -> Setup:
+        setup = today(self.workload, assumptions).slimmed()
+        return setup if assumptions == EXPECTED else setup.slimmed(self._today(EXPECTED))
 
     @cached_property
     def costs(self) -> Costs:
@@ -116,14 +126,28 @@ class Forecaster:
         changes_cache = any(not pull.lever.parts & EVERY_TOOL for pull in pulls)
         if assumptions == COLD and not changes_cache and not self._guesses_hits:
             assumptions = EXPECTED  # which then gives the same
-        if (pulls, assumptions) not in self._totals:
-            self._totals[pulls, assumptions] = self.totals_of(self.setup(pulls, assumptions))
-        return self._totals[pulls, assumptions]
+        return self._totals(pulls, assumptions)
+
+    def _assembled(self, pulls: Pulls, assumptions: Assumptions) -> Totals:
+        """Agents share no cache, so an agent's totals depend on its own levers alone, whatever the others pull."""
+        levers: list[list[Lever]] = [[] for _ in self.workload.table.agents]
+        for pull in pulls:
+            for agent in pull.agents:
+                levers[agent].append(pull.lever.acts_as or pull.lever)
+        keys = [(agent, tuple(own), assumptions) for agent, own in enumerate(levers)]
+        if missing := [key for key in keys if key not in self._known]:
+            totals = self.totals_of(self.setup(pulls, assumptions))
+            self._known |= dict.fromkeys(missing, totals)
+        sources = [self._known[key] for key in keys]
+        totals, *others = dict.fromkeys(sources)
+        for other in others:
+            totals = totals.changed_to(other, np.array([source is other for source in sources])[self.cells.agent])
+        return totals
 
     def totals_of(self, setup: Setup) -> Totals:
         found = forecast(setup)
         by_step = found.usd + self.costs.side_work, found.calls, setup.searches, setup.fee
-        return Totals(*(np.bincount(self.cells.of_step, values).astype(float) for values in by_step))
+        return Totals(*(slim(np.bincount(self.cells.of_step, values).astype(float)) for values in by_step))
 
     def ratio(
         self, pulls: Pulls, among: Bools | None = None, assumptions: Assumptions = EXPECTED, *, against: Pulls = ()

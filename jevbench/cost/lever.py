@@ -39,6 +39,7 @@ class Lever(ABC):
     steps: Bools | None = None  # where it concerns only some of an agent's models: their steps
     policy: str | None = None
     answers: Answers | None = None  # the router that it asks at each step
+    acts_as: "Lever | None" = None  # one that changes a set-up in just the same way, and so has the same forecast
 
     @abstractmethod
     def apply(self, setup: Setup) -> Setup:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, Ints
+from jevbench.arrays import Bools, Floats, Ints, slim, take
 from jevbench.cost.assumptions import Assumptions
 from jevbench.cost.cache import Segment
 from jevbench.cost.tariffs import Tariffs
@@ -90,8 +90,14 @@ class Setup:
         mixed = self._with_steps(lambda old, new: old if old is new else np.where(steps, new, old), other)
         return replace(mixed, definitions=definitions)
 
-    def take(self, steps: Ints) -> "Setup":
-        return self._with_steps(lambda values, _: values[steps], self)
+    def take(self, steps: Ints | slice) -> "Setup":
+        return self._with_steps(lambda values, _: take(values, steps), self)
+
+    def slimmed(self, other: "Setup | None" = None) -> "Setup":
+        """The same in less memory: with the other's arrays where they are equal, and one value for a constant one."""
+        if other is None:
+            return self._with_steps(lambda values, _: slim(values), self)
+        return self._with_steps(lambda own, theirs: theirs if np.array_equal(own, theirs) else own, other)
 
     def _with_steps(self, combine: Combine, other: "Setup") -> "Setup":
         parts = ("timeline", "tools", "system", "history", "anchors", "follow_up")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, Ints
+from jevbench.arrays import Bools, Floats, Ints, slim, take
 from jevbench.cost.cache import CacheRules
 from jevbench.prices import Cache, Price
 
@@ -49,10 +49,10 @@ class Tariffs:
 
     def rules(self, tariff: Ints) -> CacheRules:
         return CacheRules(
-            minimum=self.fact("minimum")[tariff],
-            lifetime=self.fact("lifetime")[tariff],
-            long_lifetime=self.fact("long_lifetime")[tariff],
-            lookback=self.fact("lookback", np.inf)[tariff],
+            minimum=take(slim(self.fact("minimum")), tariff),
+            lifetime=take(slim(self.fact("lifetime")), tariff),
+            long_lifetime=take(slim(self.fact("long_lifetime")), tariff),
+            lookback=take(slim(self.fact("lookback", np.inf)), tariff),
         )
 
     def rates(self, tariff: Ints, prompt: Floats) -> Rates:

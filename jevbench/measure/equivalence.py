@@ -22,12 +22,10 @@ class Serving:
     def __init__(self, table: Table, layers: tuple[str, ...]) -> None:
         self._table = table
         calls, catalogs = table.calls, table.catalogs
-        self._catalog = table.steps.catalog[calls.step]
-        is_reader = catalogs.readers[self._catalog, calls.tool]
+        is_reader = catalogs.readers[table.steps.catalog[calls.step], calls.tool]
         reads = (calls.reads & ("E1" in layers)) | (is_reader & ("E2" in layers))
         writes = calls.writes & ("E3" in layers)
         self._stand_ins = [(np.flatnonzero(reads), catalogs.readers), (np.flatnonzero(writes), catalogs.writers)]
-        self._first_calls = (np.cumsum(table.n_calls) - table.n_calls)[table.has_tool]
 
     @cached_property
     def matrix(self) -> Bools:
@@ -36,7 +34,7 @@ class Serving:
         serves = np.zeros(self._table.offered.shape, bool)
         serves[calls.step, calls.tool] = True
         for served, tools in self._stand_ins:
-            serves[calls.step[served]] |= tools[self._catalog[served]]
+            serves[calls.step[served]] |= tools[self._catalogs(served)]
         return serves
 
     def by(self, *columns: Ints) -> Bools:
@@ -54,14 +52,19 @@ class Serving:
         """For menus, whether all calls are served; for scores, the highest threshold at which they are."""
         return self._per_step(np.minimum, offer)
 
+    def _catalogs(self, calls: Ints) -> Ints:
+        return self._table.steps.catalog[self._table.calls.step[calls]]
+
     def _per_step(self, combine: np.ufunc, offer: Offer) -> Offer:
         calls = self._table.calls
         best = offer[calls.step, calls.tool]
         for served, tools in self._stand_ins:
+            catalog = self._catalogs(served)
             for column in np.flatnonzero(tools.any(0)):
-                eligible = served[tools[self._catalog[served], column]]
+                eligible = served[tools[catalog, column]]
                 best[eligible] = np.maximum(best[eligible], offer[calls.step[eligible], column])
         per_step = np.zeros_like(offer, shape=len(self._table))
-        if len(best):
-            per_step[self._table.has_tool] = combine.reduceat(best, self._first_calls)
+        per_step[calls.step] = best
+        of_several = np.flatnonzero((self._table.n_calls > 1)[calls.step])
+        combine.at(per_step, calls.step[of_several], best[of_several])
         return per_step

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, Ints
+from jevbench.arrays import Bools, Floats, Ints, distinct
 from jevbench.measure.calibration import learn_habits, learn_threshold
 from jevbench.measure.equivalence import RULES, Serving
 from jevbench.measure.intervals import Rate, rate
@@ -61,16 +61,33 @@ class Menus:
     def __init__(self, study: "Study", matrix: Bools, threshold: Threshold | None = None) -> None:
         table = self._table = study.table
         self.threshold = threshold or Threshold()
-        self.identity = _row_hashes(matrix)
-        _, first, self._index = np.unique(
-            self.identity + table.steps.catalog.astype(np.uint64), return_index=True, return_inverse=True
-        )
-        self._distinct, self._catalog = matrix[first], table.steps.catalog[first]
-        self.size: Ints = self._distinct.sum(1)[self._index]
+        self._serving, self._servable = study.serving, study.servable
+        hashes = _row_hashes(matrix)
+        examples, self._index = distinct(hashes + table.steps.catalog.astype(np.uint64))
+        self._distinct, self._hashes, self._catalog = matrix[examples], hashes[examples], table.steps.catalog[examples]
         self.restricted: Bools = self.size < table.catalog_size
-        self.covered = {rule: serving.some_call(matrix) for rule, serving in study.serving.items()}
-        self.fully_covered = {rule: serving.every_call(matrix) for rule, serving in study.serving.items()}
-        self._servable = study.servable
+
+    @property
+    def identity(self) -> np.ndarray:
+        """For each step, a hash of its menu."""
+        return self._hashes.take(self._index)
+
+    @property
+    def size(self) -> Ints:
+        sizes: Ints = self._distinct.sum(1).take(self._index)
+        return sizes
+
+    @cached_property
+    def covered(self) -> dict[str, Bools]:
+        """By rule: the steps at which the menu serves some call."""
+        matrix = self.matrix
+        return {rule: serving.some_call(matrix) for rule, serving in self._serving.items()}
+
+    @cached_property
+    def fully_covered(self) -> dict[str, Bools]:
+        """By rule: the steps at which it serves every call."""
+        matrix = self.matrix
+        return {rule: serving.every_call(matrix) for rule, serving in self._serving.items()}
 
     @cached_property
     def missed(self) -> Bools:
@@ -80,14 +97,14 @@ class Menus:
 
     @property
     def matrix(self) -> Bools:
-        return self._distinct[self._index]
+        return self._distinct.take(self._index, 0)
 
     def tokens(self, by_catalog: Floats) -> Floats:
         """Definition tokens at each step, given those of each catalog's tools."""
-        distinct: Floats = np.einsum(
+        by_menu: Floats = np.einsum(
             "mt,mt->m", by_catalog.astype(np.float32)[self._catalog], self._distinct, dtype=float
         )
-        return distinct[self._index]
+        return by_menu.take(self._index)
 
     def names(self, step: int) -> tuple[str, ...]:
         return tuple(self._table.tools[column] for column in self._distinct[self._index[step]].nonzero()[0].tolist())
@@ -173,7 +190,9 @@ class Study:
             needed = self.serving["equivalence"].every_call(policy_scores(policy, batch))
             threshold = learn_threshold(table, needed, tuning, self.coverage)
         matrix = menus(policy, batch, threshold.of(table.agents)[steps.agent])
-        return np.where(table.half(BOTH)[:, None], matrix, table.offered), threshold
+        unscored = np.flatnonzero(~table.half(BOTH))
+        matrix[unscored] = table.offered[unscored]
+        return matrix, threshold
 
     def menus(self, answers: Answers, policy: str) -> Menus:
         key = (answers if POLICIES[policy].routed else None, policy)

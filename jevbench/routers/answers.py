@@ -8,8 +8,9 @@ from operator import attrgetter
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from jevbench.arrays import NOTHING, RESERVED, Bools, Floats, Ints, Scores, starts_of_runs
+from jevbench.arrays import NOTHING, RESERVED, Bools, Floats, Ints, Scores, slim, starts_of_runs
 from jevbench.model import NO_TOOL, Answer
 
 STATUSES = (
@@ -28,7 +29,7 @@ class Answers:
 
     router: str
     variant: str
-    status: Ints
+    status: NDArray[np.integer]
     choice: Ints
     confidence: Floats
     ranking: Ints  # steps × RANKED, best first
@@ -59,7 +60,7 @@ class Answers:
         answered: Bools = self.status == OK
         return answered
 
-    def take(self, keep: Bools) -> Self:
+    def take(self, keep: Bools | NDArray[np.integer]) -> Self:
         arrays = {name: value[keep] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
         def kept(scores: Callable[[], Scores]) -> Callable[[], Scores]:
@@ -72,21 +73,23 @@ class Answers:
 def from_probabilities(router: str, variant: str, probabilities: Scores, need: Scores | None = None) -> Answers:
     """Ties rank in column order."""
     n = len(probabilities)
-    ranking, values = np.zeros((n, RANKED), int), np.zeros((n, RANKED))
+    ranking, confidence = np.full((n, RANKED), NOTHING), np.zeros(n)
     for start in range(0, n if probabilities.shape[1] else 0, _BLOCK):
         block, part = np.array(probabilities[start : start + _BLOCK]), slice(start, start + _BLOCK)
         rows = np.arange(len(block))
         for place in range(RANKED):
-            ranking[part, place] = best = block.argmax(1)
-            values[part, place] = block[rows, best]
+            best = block.argmax(1)
+            values = block[rows, best]
+            ranking[part, place] = np.where(values <= 0, NOTHING, best)
             block[rows, best] = 0
-    ranking[values <= 0] = NOTHING
+            if place == 0:
+                confidence[part] = values
     return Answers(
         router=router,
         variant=variant,
-        status=np.full(n, OK),
+        status=np.full(n, OK, np.int8),
         choice=ranking[:, 0],
-        confidence=values[:, 0],
+        confidence=confidence,
         ranking=ranking,
         probabilities=lambda: probabilities,
         need=None if need is None else lambda: need,
@@ -104,7 +107,7 @@ def from_records(
     def numbers(name: str) -> Floats:
         values = np.full(n, np.nan)
         values[rows] = np.array(list(map(attrgetter(name), records)), float)
-        return values
+        return slim(values)
 
     status, choice = np.full(n, UNASKED), np.full(n, NOTHING)
     status[rows] = [_STATUS_CODES.get(record.status, _STATUS_CODES["resposta_invalida"]) for record in records]
@@ -134,10 +137,10 @@ def from_records(
     return Answers(
         router="jev",
         variant=variant,
-        status=status,
-        choice=choice,
+        status=slim(status),
+        choice=slim(choice),
         confidence=numbers("confidence"),
-        ranking=ranking,
+        ranking=slim(ranking),
         probabilities=probabilities,
         has_probabilities=bool(len(row)),
         model=model,

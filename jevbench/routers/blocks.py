@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from jevbench.arrays import Ints, starts_of_runs
+from jevbench.routers.forecasting import tool_indexes
 from jevbench.routers.matching import Profile, ToolIndex
 from jevbench.routers.protocol import Replay
 from jevbench.snapshot.glimpses import read_glimpses
@@ -22,8 +22,13 @@ class Block:
     steps: Ints  # of the table
     columns: Ints  # its catalog's tools, in the table
     fold: int
-    index: ToolIndex
+    catalog: int
     glimpses: Glimpses
+    index_of: Callable[[int], ToolIndex]
+
+    @property
+    def index(self) -> ToolIndex:
+        return self.index_of(self.catalog)
 
 
 def rows_of(blocks: Sequence[Block]) -> list[slice]:
@@ -35,9 +40,7 @@ def rows_of(blocks: Sequence[Block]) -> list[slice]:
 class Blocks:
     def __init__(self, replay: Replay, profiles: Mapping[str, Profile]) -> None:
         self._replay = replay
-        self._index: Callable[[int], ToolIndex] = lru_cache(maxsize=256)(
-            lambda catalog: ToolIndex(replay.toolsets[catalog], profiles)
-        )
+        self._index_of = tool_indexes(replay.toolsets, profiles)
 
     def of(self, steps: Ints, variant: Variant) -> Iterator[Block]:
         """`steps` must ascend. Only one section of the snapshot is read at a time."""
@@ -52,4 +55,4 @@ class Blocks:
                 size = min(_MOST_STEPS, _MOST_CELLS // len(columns) + 1)
                 for start in range(0, len(alike), size):
                     rows = alike[start : start + size]
-                    yield Block(batch[rows], columns, fold, self._index(catalog), glimpses.take(rows))
+                    yield Block(batch[rows], columns, fold, catalog, glimpses.take(rows), self._index_of)

@@ -16,8 +16,7 @@ def learn(router: str, replay: Replay) -> tuple[Learned, Answers]:
     """The router fitted on all of tuning, and answers to every scored step: out of fold on tuning."""
     kind = FREE_ROUTERS[router]
     if issubclass(kind, Local):  # its replay needs data libraries, so it is no part of the class
-        model, forecast = learn_or_recall(replay)
-        return model, forecast.as_answers(replay.variant.name)
+        return learn_or_recall(replay)
     return kind.learn(replay)
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 from msgspec import Struct
 
-from jevbench.arrays import Bools, Ints, Scores
+from jevbench.arrays import Bools, Ints, Scores, distinct
 from jevbench.model import Toolset
 from jevbench.routers.answers import Answers, from_probabilities
 from jevbench.routers.protocol import LiveStep, Replay
@@ -28,15 +28,10 @@ class Markov(Struct, dict=True, tag="markov", tag_field="kind"):
     def learn(cls, replay: Replay) -> tuple[Self, Answers]:
         table = replay.table
         models = [cls._fit(table, table.training_steps(fold)) for fold in range(table.n_folds + 1)]
-        probabilities = np.zeros(table.offered.shape, np.float32)
-        for fold, model in enumerate(models):
-            model._predict(table, np.flatnonzero(table.fold == fold), probabilities)
-        return models[-1], from_probabilities("markov", replay.variant.name, probabilities)
+        return models[-1], _answers(replay, models)
 
     def answers(self, replay: Replay) -> Answers:
-        probabilities = np.zeros(replay.table.offered.shape, np.float32)
-        self._predict(replay.table, np.arange(len(replay.table)), probabilities)
-        return from_probabilities("markov", replay.variant.name, probabilities)
+        return _answers(replay, [self] * (replay.table.n_folds + 1))
 
     def live(self, agent: str, tools: Toolset) -> Callable[[LiveStep], Answers]:
         column = numbered(sorted(tool.name for tool in tools))
@@ -59,15 +54,18 @@ class Markov(Struct, dict=True, tag="markov", tag_field="kind"):
             model.counts.setdefault(table.agents[agent], {}).setdefault(names[previous], {})[names[called]] = times
         return model
 
-    def _predict(self, table: Table, steps: Ints, probabilities: Scores) -> None:
-        """Fills in those steps' rows."""
+    def predict(self, table: Table, steps: Ints) -> Scores:
+        """Those steps × tools."""
         names, agents = ["", *table.tools], table.steps.agent[steps]
+        weights = np.zeros((len(steps), len(table.tools)), np.float32)
         for agent in np.unique(agents).tolist():
-            own = steps[agents == agent]
-            previous, position = np.unique(_after(table, own), return_inverse=True)
-            weights = self._weights(table.agents[agent], [names[code] for code in previous], table.column)[position]
-            weights *= table.offered[own]
-            probabilities[own] = _normalized(weights)
+            own = agents == agent
+            previous, position = np.unique(_after(table, steps[own]), return_inverse=True)
+            weights[own] = self._weights(table.agents[agent], [names[code] for code in previous], table.column)[
+                position
+            ]
+        weights *= table.catalogs.offered[table.steps.catalog[steps]]
+        return _normalized(weights)
 
     @cached_property
     def _totals(self) -> dict[str | None, Counter[str]]:
@@ -90,6 +88,19 @@ class Markov(Struct, dict=True, tag="markov", tag_field="kind"):
                     counts[row, column.get(tool, ABSENT)] += seen
             belief = (counts[:, :-1] + belief) / (counts.sum(1, keepdims=True) + 1)
         return np.array(belief.clip(1e-30), np.float32)
+
+
+def _answers(replay: Replay, models: Sequence[Markov]) -> Answers:
+    """`models` has one entry for each fold. Steps that agree in all that a model reads share one stored answer."""
+    table, steps = replay.table, replay.table.steps
+    columns = table.fold, steps.agent, steps.catalog, _after(table, np.arange(len(table)))
+    sizes = len(models), len(table.agents), len(table.catalogs.toolsets), len(table.tools) + 1
+    examples, alike = distinct(np.ravel_multi_index(columns, sizes))
+    probabilities = np.zeros((len(examples), len(table.tools)), np.float32)
+    for fold, model in enumerate(models):
+        own = table.fold[examples] == fold
+        probabilities[own] = model.predict(table, examples[own])
+    return from_probabilities("markov", replay.variant.name, probabilities).take(alike)
 
 
 def _after(table: Table, steps: Ints) -> Ints:

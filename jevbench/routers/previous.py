@@ -43,7 +43,7 @@ def repeat_previous(variant: str, previous: Ints, offered: Bools) -> Answers:
     return Answers(
         router="previous",
         variant=variant,
-        status=np.full(len(previous), OK),
+        status=np.full(len(previous), OK, np.int8),
         choice=np.where(repeats, previous, RESERVED),
         confidence=repeats.astype(float),
         ranking=ranking,

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import weakref
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -11,8 +13,10 @@ import msgspec
 import numpy as np
 
 from jevbench import __version__
+from jevbench.arrays import Scores
+from jevbench.routers.answers import Answers, from_probabilities
 from jevbench.routers.blocks import Blocks
-from jevbench.routers.features import read
+from jevbench.routers.forecasting import forecasts
 from jevbench.routers.local import Forecast, Local
 from jevbench.routers.protocol import Replay
 from jevbench.snapshot.table import BOTH
@@ -27,8 +31,8 @@ def predict(replay: Replay, models: Sequence[Local]) -> Forecast:
     steps = np.flatnonzero(table.half(BOTH))
     whole = Forecast(np.zeros(table.offered.shape, np.float32), np.zeros(table.offered.shape, np.float32))
     progress = iter(replay.track(range(len(steps)), len(steps)))
-    for block in Blocks(replay, models[-1].profiles).of(steps, replay.variant.unmasked()):
-        forecast = models[block.fold].forecast(read(block.glimpses), block.index)
+    blocks = Blocks(replay, models[-1].profiles).of(steps, replay.variant.unmasked())
+    for block, forecast in forecasts(models, replay.toolsets, blocks, len(steps)):
         cells = np.ix_(block.steps, block.columns)
         whole.probabilities[cells], whole.need[cells] = forecast
         list(islice(progress, len(block.steps)))
@@ -36,12 +40,12 @@ def predict(replay: Replay, models: Sequence[Local]) -> Forecast:
     return whole
 
 
-def learn_or_recall(replay: Replay) -> tuple[Local, Forecast]:
-    """The model fitted on all of tuning, and every scored step's forecast: out of fold on tuning."""
+def learn_or_recall(replay: Replay) -> tuple[Local, Answers]:
+    """The model fitted on all of tuning, and every scored step's answers: out of fold on tuning."""
     model_path, *score_paths = _paths(replay)
     with suppress(OSError, ValueError, EOFError):
-        forecast = Forecast(*(np.load(path, "r") for path in score_paths))
-        return msgspec.json.decode(model_path.read_bytes(), type=Local), forecast
+        model = msgspec.json.decode(model_path.read_bytes(), type=Local)
+        return model, _stored_answers(replay, score_paths)
 
     from jevbench.routers.training import fit_local
 
@@ -54,8 +58,27 @@ def learn_or_recall(replay: Replay) -> tuple[Local, Forecast]:
         write_private(model_path, msgspec.json.encode(models[-1]))
         for stale in sorted(model_path.parent.glob("local-*"), key=os.path.getmtime)[:-_KEPT_FILES]:
             stale.unlink()
-        forecast = Forecast(*(np.load(path, "r") for path in score_paths))  # what is not read takes no memory
-    return models[-1], forecast
+        return models[-1], _stored_answers(replay, score_paths)
+    return models[-1], forecast.as_answers(replay.variant.name)
+
+
+class _StoredScores:
+    """Maps its file afresh for each reader, so that scores take memory only while they are in use."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("rb")  # held, since another run may clear the file away
+        weakref.finalize(self, self._file.close)
+        stored = np.load(path, "r")
+        self._offset, self._shape = stored.offset, stored.shape
+
+    def __call__(self) -> Scores:
+        return np.asarray(np.memmap(self._file, np.float32, "r", self._offset, self._shape))
+
+
+def _stored_answers(replay: Replay, paths: Sequence[Path]) -> Answers:
+    probabilities, need = map(_StoredScores, paths)
+    answers = from_probabilities("local", replay.variant.name, probabilities())
+    return replace(answers, probabilities=probabilities, need=need)
 
 
 def _paths(replay: Replay) -> list[Path]:

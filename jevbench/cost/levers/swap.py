@@ -72,4 +72,4 @@ def propose(situation: Situation) -> Iterator[Lever]:
                 lever = swap(situation, answers, policy)
                 yield lever
                 # Where the menu keeps changing, a cache is written and never read: it may be better left off.
-                yield replace(lever, parts=lever.parts | {Part.BREAKPOINTS})
+                yield replace(lever, parts=lever.parts | {Part.BREAKPOINTS}, acts_as=lever)
