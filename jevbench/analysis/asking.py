@@ -122,7 +122,7 @@ class JevQuestions:
         rows = view.oldest_first(table.steps.row[table.half(half)])[: settings.limit]
         if not len(rows):
             name = self._steps.manifest.name
-            raise JevbenchError(f"{name} has no step to ask about in that half. Try --metade ambas.")
+            raise JevbenchError(f"{name} has no step to ask about in that half. Try --half both.")
         filed = {}
         if self.model == DEFAULT_MODEL:
             filed = {variant.name: self._recorded.files.answered_steps(variant.name) for variant in variants}

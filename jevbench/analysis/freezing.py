@@ -47,7 +47,7 @@ def freeze(
     if (router == "jev" or FREE_ROUTERS[router].reads_states) and not rebuildable:
         raise UsageError(
             f"The variant {variant.name} uses facts that an agent's raw messages do not hold, so it cannot be "
-            "exported. Measure and export --variante produto instead."
+            "exported. Measure and export --variant production instead."
         )
     file = RouterFile(FORMAT, "previous", policy, variant.name, _run_time_facts(family))
     file.router, file.threshold, file.habits = router, study.menus(answers, policy).threshold, _habits(study)

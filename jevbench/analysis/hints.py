@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jevbench.analysis.settings import LogSource, Pricing, StepScope
 
-TO_ASK = "to ask, the same command with --router jev in place of --estimar or --conferir-custo"
+TO_ASK = "to ask, the same command with --router jev in place of --estimate or --audit-cost"
 _MOST_REPEATED = 5
 _SHELL_PIPE = re.compile(r"/(dev|proc/self)/fd/\d+")
 

@@ -117,7 +117,7 @@ class RouterLineup:
         variant = self.file.variant if self.file else variant
         return JevbenchError(
             f"No answers from Jev are recorded for {self.steps.manifest.name}. "
-            f"Ask with `jevbench analise --router jev --variante {variant} --metade ambas`."
+            f"Ask with `jevbench analyze --router jev --variant {variant} --half both`."
         )
 
     def every_router(self, variant: Variant | None = None) -> AnswersByRouter:

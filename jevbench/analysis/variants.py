@@ -1,4 +1,4 @@
-"""The work of `jevbench analise`: a router with several recipes for its state, on one half or both."""
+"""The work of `jevbench analyze`: a router with several recipes for its state, on one half or both."""
 
 from jevbench.analysis.asking import JevQuestions
 from jevbench.analysis.documents import JobResult, add_data_section, whole_then_slices

@@ -57,14 +57,14 @@ def fetch_if_due(
     With no `saved_as`, it goes to `write_temporary`, which takes a file's name and the function that writes it.
     """
     if not database.is_given and (database.refetch or (database.project and not saved_as)):
-        raise UsageError("--refazer-dados and --projeto need --database-url or --container.")
+        raise UsageError("--refetch and --project need --database-url or --container.")
     if database.is_given and not saved_as:
         return str(write_temporary(default_name(database.project or "brabo"), partial(export, database)))
     if database.is_given and saved_as and (database.refetch or not Path(saved_as).exists()):
         export(database, Path(saved_as))
         return saved_as
     if database.is_mentioned:
-        observer.notice(f"Using {saved_as} as it was saved; --refazer-dados reads the database again.")
+        observer.notice(f"Using {saved_as} as it was saved; --refetch reads the database again.")
     return None
 
 
@@ -92,7 +92,7 @@ def export(database: BraboDatabase, path: Path) -> None:
             message = " ".join(errors.read().decode(errors="replace").split())
             raise JevbenchError(f"psql failed: {message.replace(password, '***') if password else message}")
         if database.project and not counts.get(b"sessoes"):
-            raise JevbenchError(f"No project with sessions has the slug {database.project!r}. Check --projeto.")
+            raise JevbenchError(f"No project with sessions has the slug {database.project!r}. Check --project.")
 
 
 def _write_document(lines: IO[bytes], file: IO[bytes]) -> dict[bytes, int]:

@@ -22,7 +22,7 @@ from jevbench.errors import UsageError
 RequestFlags = Annotated[
     VariantRequest,
     Flags(
-        variants=option("--variante", "--variant", help="The state's recipe, a list, or todas (all).", metavar="NAME"),
+        variants=option("--variante", "--variant", help="The state's recipe, a list, or all.", metavar="NAME"),
         half=HALF,
         final=option("--final", help="The variant in detail. [default: escopo]", metavar="NAME"),
         dump=option("--dump-erros", "--dump-errors", help="Write the misses, with log text.", metavar="FILE"),
@@ -48,9 +48,9 @@ def analise(
 
     \b
     Examples:
-      jevbench analise --variante escopo --metade validacao
-      jevbench analise logs/ --router jev --variante todas --metade ambas
-      jevbench analise logs/ --relatorio
+      jevbench analyze --variant scope --half validation
+      jevbench analyze logs/ --router jev --variant all --half both
+      jevbench analyze logs/ --report-only
     """
     from jevbench.analysis.lineup import RouterLineup
     from jevbench.analysis.selection import SelectedSteps
@@ -59,7 +59,7 @@ def analise(
     from jevbench.state.variants import VARIANTS
 
     if not (request.variants or only_report or audit):
-        raise UsageError(f"Give --variante, or --relatorio to only report. The variants are: {', '.join(VARIANTS)}.")
+        raise UsageError(f"Give --variant, or --report-only to only report. The variants are: {', '.join(VARIANTS)}.")
     check_output(output)
     job = VariantTrial(RouterLineup(SelectedSteps(source, scope, TERMINAL), choice), request, settings, ceiling=ceiling)
     if estimate or audit:
@@ -67,4 +67,4 @@ def analise(
         suggest(TO_ASK)
     else:
         conclude(job.report() if only_report else job.run(), output)
-        suggest(f"jevbench menu{same_data(source, scope)} --sensibilidade")
+        suggest(f"jevbench menu{same_data(source, scope)} --sensitivity")

@@ -25,7 +25,7 @@ def export(
     variant: VariantName = None,
     plain: Annotated[bool, option("--plain", help="Only the names of the tools to offer or load.")] = False,
 ) -> None:
-    """Write the report's plan, or a named policy, for Router.load.
+    """Write the report's plan to a file that your agent loads.
 
     \b
     Examples:
@@ -47,4 +47,4 @@ def export(
     elif POLICIES[read_router_file(path).policy].defers:
         suggest("pass each request through the router's prepare, as docs/router.md shows")
     else:
-        suggest(f"jevbench shadow{same_data(source, scope, pricing)}{flags({'--router': [path]})} --estimar")
+        suggest(f"jevbench shadow{same_data(source, scope, pricing)}{flags({'--router': [path]})} --estimate")

@@ -19,7 +19,7 @@ def menu(
 
     \b
     Examples:
-      jevbench menu --sensibilidade
+      jevbench menu --sensitivity
       jevbench menu new.json --dados-base old.json
     """
     from jevbench.analysis.lineup import RouterLineup

@@ -47,7 +47,7 @@ LIMIT = option("--limite", "--limit", help="Only the N oldest.", metavar="N", mi
 MAX_TOKENS = option("--max-tokens", help="Longest chat reply; all of it is reserved.", metavar="N", min=1)
 POLICY = option("--policy", help="P0 to P8, search or core.", metavar="NAME")
 PRICES = option("--price", "--preco", help="US$ per million tokens. Repeatable.", metavar="MODEL=IN/OUT[/READ/WRITE]")
-HALF = option("--metade", "--half", help="tuning, validacao (validation) or ambas (both).", metavar="HALF")
+HALF = option("--metade", "--half", help="tuning, validation or both.", metavar="HALF")
 BY = option("--by", help="A section for each agent, project, model or day.", metavar="COLUMN")
 FIRST_ROUND_FILE = option("--saida", "--answers", help="brabo's first-round answers.", metavar="FILE")
 

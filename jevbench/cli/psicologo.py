@@ -57,8 +57,8 @@ def psicologo(
 
     \b
     Examples:
-      jevbench psicologo --estimar
-      jevbench psicologo logs/ --limite 5 --rules AGENTS.md
+      jevbench diagnose --estimate
+      jevbench diagnose logs/ --limit 5 --rules AGENTS.md
     """
     from jevbench.analysis.selection import SelectedSteps
     from jevbench.cli.console import TERMINAL, check_output, conclude, show, suggest
@@ -68,7 +68,7 @@ def psicologo(
     diagnosis = Diagnosis(SelectedSteps(source, scope, TERMINAL), settings)
     if estimate:
         show(diagnosis.estimate(), output)
-        suggest("the same command without --estimar")
+        suggest("the same command without --estimate")
     else:
         conclude(diagnosis.report() if only_report else diagnosis.run(), output)
         suggest(f"jevbench hypotheses list{same_ledger(scope.ledger_dir)}")

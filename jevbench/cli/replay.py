@@ -34,8 +34,8 @@ def replay(
 
     \b
     Examples:
-      jevbench replay --estimar
-      jevbench replay logs/ --router jev --teto-usd 0.50
+      jevbench replay --estimate
+      jevbench replay logs/ --router jev --max-usd 0.50
     """
     from jevbench.analysis.replay import FirstRoundReplay
     from jevbench.analysis.selection import SelectedSteps
@@ -46,7 +46,7 @@ def replay(
     job = FirstRoundReplay(steps, choice, settings, ceiling=ceiling, answer_file=answer_file, by=by)
     if only_report and not source.is_given and (document := job.report_on_file_alone()):
         show(document, output)
-        suggest("jevbench analise --dados-cache FILE --relatorio")
+        suggest("jevbench analyze --snapshot FILE --report-only")
     elif estimate or audit:
         show(job.estimate() if estimate else job.audit(), output)
         suggest(TO_ASK)

@@ -34,7 +34,7 @@ def report(
     variant: VariantName = None,
     by: By = None,
 ) -> None:
-    """The verdict, the bill and the routers. Start here. Free, offline.
+    """What to change, what that saves, and where the money goes. Start here. Free, offline.
 
     \b
     Examples:
@@ -68,7 +68,7 @@ def report(
     if gate and decision != "route":
         raise GateFailed(f"The gate failed: the verdict is {decision}.")
     if decision == "route" and analysis.lineup.file:
-        suggest(f"jevbench shadow{data}{flags({'--router': [choice.router]})} --estimar")
+        suggest(f"jevbench shadow{data}{flags({'--router': [choice.router]})} --estimate")
     elif command := analysis.export_command:
         suggest(command)
     elif output.suffix == ".html":

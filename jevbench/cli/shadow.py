@@ -55,8 +55,8 @@ def shadow(
 
     \b
     Examples:
-      jevbench shadow --router local --policy P5 --estimar
-      jevbench shadow logs/ --router router.json --chat-model openai/gpt-4.1 --teto-usd 10
+      jevbench shadow --router local --policy P5 --estimate
+      jevbench shadow logs/ --router router.json --chat-model openai/gpt-4.1 --max-usd 10
     """
     from jevbench.analysis.lineup import RouterLineup
     from jevbench.analysis.result import Analysis
@@ -69,11 +69,11 @@ def shadow(
     test = ShadowTest(Analysis(lineup, pricing, variant=variant), settings)
     if estimate:
         show(test.estimate(), output)
-        suggest("the same command without --estimar")
+        suggest("the same command without --estimate")
         return
     result = test.report() if only_report else test.run()
     conclude(result, output)
     decision = result.document.data["verdict"]["decision"]
     if gate and decision != "pass":
         raise GateFailed(f"The gate failed: the shadow test gave {decision}.")
-    suggest("jevbench vivo --estimar, for whole tasks")
+    suggest("jevbench live --estimate, for whole tasks")

@@ -19,7 +19,7 @@ def import_(
     \b
     Examples:
       jevbench import ~/.claude/projects --name march
-      jevbench import --container brabo-postgres --projeto shop
+      jevbench import --container brabo-postgres --project shop
     """
     from jevbench.analysis.opening import freeze
     from jevbench.cli.console import TERMINAL, check_output, show, suggest

@@ -33,8 +33,8 @@ def steps(
 
     \b
     Examples:
-      jevbench steps --limite 5
-      jevbench steps --json --variante escopo --limite 1
+      jevbench steps --limit 5
+      jevbench steps --json --variant scope --limit 1
     """
     from jevbench.analysis.lineup import RouterLineup
     from jevbench.analysis.selection import SelectedSteps

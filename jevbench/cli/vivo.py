@@ -24,7 +24,7 @@ LiveFlags = Annotated[
         rounds=option("--rodadas", "--rounds", help="Runs per model, task and arm.", metavar="N", min=1),
         iterations=option("--max-iteracoes", "--max-iterations", help="Steps per run.", metavar="N", min=1),
         reserve=dollars("--reserva-usd", "--reserve-usd", help="No new run this close to the ceiling."),
-        estimated_steps=option("--passos", "--steps", help="Steps per run, for --estimar.", metavar="N", min=1),
+        estimated_steps=option("--passos", "--steps", help="Steps per run, for --estimate.", metavar="N", min=1),
         prompt_cache=option("--prompt-cache", help="Send cache_control, which Claude needs to cache."),
         provider=option("--provider", help="Pin one OpenRouter provider.", metavar="NAME"),
         max_tokens=MAX_TOKENS,
@@ -52,8 +52,8 @@ def vivo(
 
     \b
     Examples:
-      jevbench vivo --estimar
-      jevbench vivo --modelos anthropic/claude-haiku-4.5 --rodadas 4
+      jevbench live --estimate
+      jevbench live --models anthropic/claude-haiku-4.5 --rounds 4
     """
     from jevbench.cli.console import TERMINAL, check_output, conclude, show, suggest
     from jevbench.live.ab_job import LiveTest
@@ -62,7 +62,7 @@ def vivo(
     test = LiveTest(settings, choice, TERMINAL)
     if estimate:
         show(test.estimate(), output)
-        suggest("the same command without --estimar")
+        suggest("the same command without --estimate")
     else:
         conclude(test.report() if only_report else test.run(), output)
         suggest(f"jevbench report {shlex.quote(str(test.log.path))} --where \"project = 'desligado'\"")

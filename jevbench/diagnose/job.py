@@ -45,7 +45,7 @@ class Diagnosis:
         self._spending = Spending(steps.ledger_folder, _COMMAND, settings.ceiling)
         self._wanted = set(steps.view.conversations["session"])
         if unknown := set(settings.sessions or ()) - self._wanted:
-            raise UsageError(f"There is no session {min(unknown)!r}. `jevbench psicologo --relatorio` lists them.")
+            raise UsageError(f"There is no session {min(unknown)!r}. `jevbench diagnose --report-only` lists them.")
         if steps.keep is not None:
             self._wanted = set(steps.view.of_conversation("session").filter(steps.keep))
         if settings.sessions:

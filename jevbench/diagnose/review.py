@@ -43,5 +43,5 @@ def hypotheses_about(steps: "SelectedSteps") -> list[Block]:
 def _store(folder: Path | None) -> Store:
     store = Store.existing(folder or home())
     if store is None:
-        raise JevbenchError("No session has been analysed yet. Start with `jevbench psicologo --estimar`.")
+        raise JevbenchError("No session has been analysed yet. Start with `jevbench diagnose --estimate`.")
     return store

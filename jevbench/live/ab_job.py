@@ -47,7 +47,7 @@ class LiveTest:
         self._decisions = decisions_endpoint(choice.endpoint or file.endpoint)
         models = list(dict.fromkeys(name.strip() for name in settings.models.split(",") if name.strip()))
         if not models:
-            raise UsageError("Give at least one chat model with --modelos.")
+            raise UsageError("Give at least one chat model with --models.")
         conditions = (
             self._decision_model and (self._decision_model, self._decisions.name),
             chat_endpoint(settings.chat_endpoint).name,
@@ -87,7 +87,7 @@ class LiveTest:
             "usd": fee + sum(price.of(read, written) for price, read, written in tokens),
             "minutes": steps * len(pending) * _STEP_SECONDS / 60,
         }
-        document, tasks = Document("jevbench vivo"), ", ".join(task.name for task in self._protocol.tasks)
+        document, tasks = Document("jevbench live"), ", ".join(task.name for task in self._protocol.tasks)
         method = (
             f"{', '.join(self._protocol.models)} on {tasks}: {steps} steps "
             f"a run, each adding 400 tokens, writing 150 and taking {_STEP_SECONDS} s, with no cache and every tool."
@@ -167,7 +167,7 @@ class LiveTest:
                 f"Left out {left_out} lines of {path}: runs with other settings or tasks, or unreadable."
             )
         if not (runs or stop):
-            raise JevbenchError(f"No runs are recorded in {path}. Run `jevbench vivo` without --relatorio.")
+            raise JevbenchError(f"No runs are recorded in {path}. Run `jevbench live` without --report-only.")
         document = experiment_report(runs)
         if setup == self._identity.former_name and not self._identity.former_is_unambiguous:
             document.warn("jevbench 0.1.0 recorded these runs under a name that other routers share with this one.")

@@ -81,7 +81,7 @@ class Experiment:
             if account.spent > account.ceiling - self.protocol.reserve_usd:
                 raise AtCeiling(
                     f"Stopped before a new run: US$ {account.spent:.4f} of {account.ceiling:g} is spent, within "
-                    "--reserva-usd of the ceiling. Run the same command with a higher --teto-usd to go on."
+                    "--reserve-usd of the ceiling. Run the same command with a higher --max-usd to go on."
                 )
             with tempfile.TemporaryDirectory(prefix="jevbench-task-", ignore_cleanup_errors=True) as folder:
                 try:

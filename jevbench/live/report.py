@@ -26,7 +26,7 @@ _DECISIONS = {
 
 def experiment_report(runs: list[Run]) -> Document:
     simulated = any(run.simulated for run in runs)
-    document = Document("jevbench vivo (simulated)" if simulated else "jevbench vivo", data={"simulated": simulated})
+    document = Document("jevbench live (simulated)" if simulated else "jevbench live", data={"simulated": simulated})
     models = list(dict.fromkeys(run.model for run in runs))
     comparisons = [rule.compare(model, runs) for model in models]
     decision, passing = rule.decide(comparisons)
@@ -37,7 +37,7 @@ def experiment_report(runs: list[Run]) -> Document:
     if simulated:
         document.warn(SIMULATED)
     for found in (found for found in complete if found.flaw):
-        document.warn(f"On {found.model}, {found.flaw}. Remove the cause, then run again with a new --saida-dir.")
+        document.warn(f"On {found.model}, {found.flaw}. Remove the cause, then run again with a new --runs-dir.")
     if errors := [run.error for run in runs if run.error]:
         document.warn(f"{numbers.counted(len(errors), 'run')} ended in a provider's error, the first with: {errors[0]}")
     if provisional:

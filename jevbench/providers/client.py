@@ -223,7 +223,7 @@ class Client:
             if outcome is Refusal.CEILING:
                 raise AtCeiling(
                     f"Stopped at the ceiling: US$ {account.spent:.6f} of {account.ceiling:g} is spent, and the next "
-                    f"request could cost {quote.usd:.6f}. Run the same command with a higher --teto-usd to go on."
+                    f"request could cost {quote.usd:.6f}. Run the same command with a higher --max-usd to go on."
                 )
             if outcome is not Refusal.WAIT:
                 return (outcome if isinstance(outcome, int) else None), quote

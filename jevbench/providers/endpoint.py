@@ -55,7 +55,7 @@ class Endpoint:
         candidates = [key, *(stored.get(name) for name in names), *(os.environ.get(name) for name in names)]
         key = next((found.strip() for found in candidates if found and found.strip()), None)
         if key is None and self.is_openrouter:
-            raise JevbenchError("No OpenRouter key was found. Set OPENROUTER_API_KEY, or give --arquivo-de-chave FILE.")
+            raise JevbenchError("No OpenRouter key was found. Set OPENROUTER_API_KEY, or give --key-file FILE.")
         if key and not re.fullmatch(r"[!-~]+", key):
             raise JevbenchError("The API key holds a space, a line break or a non-ASCII character. Copy it again.")
         return Endpoint(self.url, key)
@@ -65,7 +65,7 @@ def _read_key_file(path: Path) -> dict[str, str | None]:
     from dotenv import dotenv_values
 
     if not path.is_file():
-        raise JevbenchError("The key file does not exist. --arquivo-de-chave takes a file of KEY=value lines.")
+        raise JevbenchError("The key file does not exist. --key-file takes a file of KEY=value lines.")
     return dotenv_values(stream=StringIO(read_text(path)), interpolate=False)
 
 

@@ -150,7 +150,7 @@ def _grid(breakdown: Breakdown, lines: Sequence[BillLine]) -> Grid:
                 *(PureWindowsPath(line.labels.get(name) or "").name for name in labels),  # it takes either slash
                 *(_figure(name, amounts[name]) if name in amounts else "" for name in figures),
                 _cost(line),
-                numbers.percent(line.priced_usd / total.priced_usd) if line.priced_usd else "",
+                numbers.share(line.priced_usd / total.priced_usd) if line.priced_usd else "",
             ]
         )
     headers = [breakdown.by, *(name.replace("_", " ") for name in labels), *map(_HEADERS.__getitem__, figures)]

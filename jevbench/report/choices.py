@@ -61,12 +61,13 @@ def add_search_briefly(document: Document, outlook: Outlook, room: Room) -> None
         if choice.is_plan or (choice.is_possible and choice.policy in (WHOLE, SEARCH, CORE, PRELOAD))
     ]
     if room.has_tables:
-        document.add(Text(f"The ways to give the model its tools{_with_cache(outlook)} (calls are per run):"))
+        document.add(Text(f"Ways that take no tool away{_with_cache(outlook)} (calls are per run):"))
         document.add(_grid(choices, [_IN_WORDS.get(choice.policy, _IN_WORDS[None]) for choice in choices], ""))
         document.note(_PLAINLY)
         return
     others = [
-        f"{_IN_WORDS[choice.policy]} {numbers.usd(choice.usd)} ({numbers.signed(choice.calls_per_run)} calls a run)"
+        f"{_IN_WORDS[choice.policy]} {numbers.usd(choice.usd)} (at worst {numbers.dollars(choice.usd_range[1])}; "
+        f"{numbers.signed(choice.calls_per_run)} calls a run)"
         for choice in choices
         if not choice.is_plan and choice.policy != WHOLE
     ]

@@ -14,7 +14,7 @@ def add_estimate(
         Grid("Estimate", ["", "amount"], rows),
         Text(
             f"With {numbers.usd(spent)} already spent, "
-            f"that {outcome} the ceiling of {numbers.usd(ceiling)} (--teto-usd)."
+            f"that {outcome} the ceiling of {numbers.usd(ceiling)} (--max-usd)."
         ),
     )
     document.note(f"{method} Nothing was sent.")

@@ -45,6 +45,8 @@ MISSES = {
 _CHARTED = 6
 _IDLE, _IDLE_CHARS = "MCP servers never used", 240
 _WORTH_A_WORD = 0.02  # of the bill
+_LARGE_PART = 0.25  # of the bill
+_HALF_A_CENT = 0.005
 
 
 @dataclass(frozen=True)
@@ -104,8 +106,8 @@ def add_where_it_goes(document: Document, bill: Bill, shares: Shares, idle_serve
         Heading("Where the money goes"),
         _split_chart("By content", resent, content, total, _content(content, total, room)),
         _split_chart("Cache misses, by cause", f"{missed}.", misses, total, causes),
-        _dearest_chart("Dearest MCP servers", servers, bill, room),
-        _dearest_chart("Dearest tools", shares.tools, bill, room),
+        _dearest_chart("Costliest MCP servers", servers, bill, room),
+        _dearest_chart("Costliest tools", shares.tools, bill, room),
     )
     idle = [f"{line.name} ({numbers.usd(line.priced_usd)})" for line in servers if line.name in idle_servers]
     if room.repeats:
@@ -143,7 +145,8 @@ def _top(lines: Sequence[BillLine], most: int) -> list[BillLine]:
 
 
 def _ranking(opening: str, lines: Sequence[BillLine]) -> Items:
-    amounts = ", ".join(f"{line.name} {numbers.usd(line.priced_usd)}" for line in lines)
+    worth_a_cent = [line for line in lines if line.priced_usd >= _HALF_A_CENT] or lines
+    amounts = ", ".join(f"{line.name} {numbers.usd(line.priced_usd)}" for line in worth_a_cent)
     return Items([f"{opening}: {amounts}."])
 
 
@@ -227,6 +230,8 @@ def basis(bill: BillTotal, price_source: str, *, asides: bool = True) -> list[st
         found.append("Cache hits that the log does not record are estimated.")
     if bill.priced_usd and isinstance(bill, Bill) and not bill.is_timed:
         found.append("The log has no times, so a cache is taken never to expire within a run.")
+    if asides and isinstance(bill, Bill) and bill.by_content.get("unrecorded_prefix", 0) > _LARGE_PART * bill.priced_usd:
+        found.append(f"The {CONTENT['unrecorded_prefix']} is usually the system prompt and tool definitions.")
     if bill.unpriced and bill.priced_usd:
         found.append(f"Price unknown, cost left out: {', '.join(unpriced_names(bill))}.")
     if bill.router_fees_usd:

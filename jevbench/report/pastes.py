@@ -31,6 +31,11 @@ class SettingsFile:
     where: str
     for_each_server: bool = False
     not_in_names: str | None = None
+    if_renamed: str = ""  # said of a server whose name in a log may not be its name in the file
+
+    def where_for(self, server: str) -> str:
+        caution = f" {self.if_renamed}" if "_" in server else ""
+        return Template(self.where).substitute(server=server) + caution
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ def pastes_for(edits: Iterable[Edit]) -> list[Paste]:
         Paste(
             file=file.path,
             server=server,
-            where=Template(file.where).substitute(server=server),
+            where=file.where_for(server),
             language=file.language,
             lines=_as_toml(settings) if file.language == "toml" else _as_json(settings),
         )

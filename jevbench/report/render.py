@@ -30,9 +30,11 @@ from jevbench.report.text import inert_json, printable
 
 TextBlock = Heading | Chapter | Text | Items | Todos | Code | Grid
 
-# What could open markup: links and images, HTML, entities, emphasis, cells. An underscore inside a word cannot.
+# What could open markup: links and images, HTML, entities, emphasis, cells. An underscore inside a word cannot,
+# nor can "<0.01", or the tilde of a path, which no other tilde is left to close.
 _MARKUP = re.compile(
-    r"[\\*|<~`]|\](?=[(\[:])|&(?=#?\w+;)|(?<![^\W_])(?<!_)_+|(?<=\w):(?=//)|(?<=www)\.|^[#>=+-](?=\s|$|[#>=-])"
+    r"[\\*|`]|<(?![\d.]+%?(?:[\s,)]|$))|(?<!\s)~|~(?!/)|"
+    r"\](?=[(\[:])|&(?=#?\w+;)|(?<![^\W_])(?<!_)_+|(?<=\w):(?=//)|(?<=www)\.|^[#>=+-](?=\s|$|[#>=-])"
 )
 _COMMAND = re.compile(r"`(jevbench [\w .=/-]*)`")
 _ANY_CODE = re.compile(r"`([^`]+)`")

@@ -152,8 +152,10 @@ def _waterfall(summary: Summary, outlook: Outlook) -> Bars:
 
 def _how_sure(summary: Summary, outlook: Outlook) -> list[str]:
     least, most = map(numbers.share, outlook.plan.saving_range)
-    span = most if least == most else f"{least} to {most}"
-    found = [f"A forecast from replaying the log: {span} of today's bill is saved, from worst to best assumptions."]
+    saved = f"{least} to {most} of today's bill is saved, from worst to best assumptions"
+    if least == most:
+        saved = f"{most} of today's bill is saved, under the worst and the best assumptions alike"
+    found = [f"A forecast from replaying the log: {saved}."]
     numbered = list(enumerate(outlook.footings, 1))
     if tested := [number for number, footing in numbered if footing.is_on_tools]:
         was = "was" if len(tested) == 1 else "were each"
@@ -187,6 +189,8 @@ def _doubts(change: str, footing: Footing, summary: Summary) -> list[str]:
 def _add_how(document: Document, summary: Summary, room: Room) -> None:
     actions = summary.verdict.plan.actions
     document.add(Heading("How to do it"))
+    for paste in combined(actions):
+        document.add(Text(paste.where), room.code(paste.lines, paste.language))
     command = summary.export_command if room.repeats else None
     for number, action in enumerate(actions, 1):
         mark = f"Change {number}: " if len(actions) > 1 else ""
@@ -199,8 +203,6 @@ def _add_how(document: Document, summary: Summary, room: Room) -> None:
                     command = None
                 document.add(room.code(paste.lines, paste.language))
         _add_names(document, action, summary.verdict.agents, room)
-    for paste in combined(actions):
-        document.add(Text(paste.where), room.code(paste.lines, paste.language))
 
 
 def _add_names(document: Document, action: Action, every_agent: list[str], room: Room) -> None:

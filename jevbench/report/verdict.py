@@ -208,7 +208,7 @@ def unanswered(answers: Answers, half: str, name: str | None = None) -> str:
     steps = "steps" if name else f"{HALF_NAMES[half]} steps"
     return (
         f"{name or answers.name} failed, or was not asked, at over 5% of the {steps}: "
-        f"run `jevbench analise --router jev --variante {answers.variant} --metade {half}`."
+        f"run `jevbench analyze --router jev --variant {answers.variant} --half {HALF_NAMES[half]}`."
     )
 
 
