@@ -12,8 +12,6 @@ import pytest
 
 from tests.helpers import ROOT, messages, wait_until, write_json
 
-pytest.importorskip("mcp", reason="the MCP SDK is not installed; run `make setup`")
-
 SCRIPT = str(ROOT / "tests" / "mcp_server.py")
 TOKEN = "made-up-credential"
 

@@ -13,7 +13,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -138,11 +138,17 @@ def test_csv_cells_stay_text(cli):
 
 
 @given(st.text("ab1 _*`[]()<>&;#|\\~!:/-+=.", min_size=1).map(lambda text: " ".join(text.split())).filter(bool))
+@example("<1@a.bb> <1%@a.bb> ~/a~ ~~/a~~")
 def test_any_name_stays_text_in_markdown(name):
     document = Document("", [Text(f"x {name}"), Items([f"x {name}"]), Grid("", ["h"], [[name]])])
     tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(render.as_markdown(document))
     inline = [[(child.type, child.content) for child in token.children] for token in tokens if token.type == "inline"]
     assert inline == [[("text", text)] for text in (f"x {name}", f"x {name}", "h", name)]
+
+
+def test_a_path_and_a_small_amount_can_be_read_in_markdown_as_it_is():
+    text = "See ~/.claude and ~/.codex: US$ <0.01, or <1%"
+    assert render.as_markdown(Document("", [Text(text)])) == f"{text}\n"
 
 
 def on_a_terminal(*arguments):

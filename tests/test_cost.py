@@ -146,7 +146,7 @@ def test_what_is_missing_is_named(cli):
     bare = report(cli, [run | {"tools": None} for run in predictable(160)], "--price", "3/15").json["verdict"]
     assert (bare["decision"], bare["missing"], bare["router"]) == ("not_enough_data", ["catalog"], None)
     cli("report", "log.jsonl", "--gate", code=4)
-    assert "names no router" in cli("export", "log.jsonl", code=1).err
+    assert "no change that a file can carry out" in cli("export", "log.jsonl", code=1).err
 
 
 def test_when_even_a_perfect_router_saves_little_two_runs_are_enough(cli):

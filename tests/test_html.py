@@ -76,7 +76,7 @@ def test_the_demo_is_a_short_page_with_its_evidence_in_reach(cli, browser):
     )
     assert titles == [
         *("From today's bill to the plan's", "By content", "Cache misses, by cause"),
-        *("Dearest MCP servers", "Dearest tools", "By day"),
+        *("Costliest MCP servers", "Costliest tools", "By day"),
     ]
     assert browser.run("return document.documentElement.scrollHeight") < 4000
     for width in (1280, 390):

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.provider import Provider, generate
+from benchmarks.provider import Provider, generate, run_task
+from jevbench import Router
 from tests.helpers import ROOT
 from tests.test_docs import blocks, commands
 
@@ -50,3 +51,29 @@ def test_the_loop_page_runs_and_its_saving_is_the_providers(cli, monkeypatch):
     after = cli("report", "live.jsonl", "--router", "router.json", "--gate")
     assert "No verdict" in after.out and "Do not route" not in after.out
     assert "Next: jevbench compare live.jsonl --router router.json" in after.err
+
+
+def test_a_plan_of_cache_marks_alone_is_exported_and_checked(cli):
+    workload = generate(seed=2, tools=12, tasks=60, kinds=3, result_words=200)
+    provider = Provider(workload)
+
+    def run(tasks, router):
+        for task in tasks:
+
+            def send(body, task=task):
+                return router.send(body, lambda **sent: provider.post("messages", sent), conversation=task.prompt)[0]
+
+            run_task(workload, task, "messages", "claude-sonnet-4-0", send)
+
+    run(workload.tasks[:6], Router(log="recorded.jsonl"))
+    assert cli("report", "recorded.jsonl", "--json").json["verdict"]["plan"]["actions"] == ["enable_cache"]
+    report = cli("report", "recorded.jsonl")
+    assert "Or leave the change to `jevbench export`" in report.out and "Next: jevbench export" in report.err
+    assert "Wrote the plan" in cli("export", "recorded.jsonl").err
+
+    run(workload.tasks[6:], Router.load("router.json", log="live.jsonl", holdout=0.4))
+    found = cli("compare", "live.jsonl", "--router", "router.json", "--json").json
+    assert provider.refusals == [] and len(provider.finished) == 60
+    # The one cold start weighs more on six recorded runs than on those that follow.
+    assert found["promise"]["status"] in ("met", "beaten") and found["cost_ratio"]["interval"][1] < 0.25
+    assert cli("report", "recorded.jsonl", "--router", "router.json").out.count("| P0 ") == 1

@@ -13,6 +13,7 @@ from jevbench.analysis.freezing import freeze
 from jevbench.analysis.lineup import RouterLineup, RouterPolicy
 from jevbench.analysis.settings import Pricing
 from jevbench.cost.forecaster import Forecaster, Pull, Pulls
+from jevbench.cost.lever import Lever
 from jevbench.errors import JevbenchError, UsageError
 from jevbench.jsontext import compact
 from jevbench.measure.policies import POLICIES, WHOLE
@@ -40,18 +41,23 @@ def own_pulls(costing: Costing) -> Pulls:
     return tuple(pull for pull in pulls if pull.agents)
 
 
+def carried_out(costing: Costing) -> list[Lever]:
+    """Those levers of the plan that `Router.prepare` can pull."""
+    return [pull.lever for pull in own_pulls(costing) if any(map(pull.lever.instructions, pull.agents))]
+
+
 def the_plan(costing: Costing, lineup: RouterLineup) -> Exported:
-    pulls = own_pulls(costing)
-    levers = [pull.lever for pull in pulls if pull.lever.policy]
+    levers = carried_out(costing)
     if not levers:
         tested = costing.tested
         anyway = tested and f" The best on tuning is --router {tested.answers.router} --policy {tested.policy}."
         raise JevbenchError(
-            f"The verdict on {lineup.steps.manifest.name} is {costing.verdict.decision}, and its plan names no router "
-            f"and no list of tools to export. `jevbench report` says what to do instead.{anyway or ''}"
+            f"The verdict on {lineup.steps.manifest.name} is {costing.verdict.decision}, and its plan has no change "
+            f"that a file can carry out. `jevbench report` says what to do instead.{anyway or ''}"
         )
-    lever = next((lever for lever in levers if lever.answers), levers[0])
-    return Exported(RouterPolicy(lever.answers or lineup.free(router="previous"), lever.policy or WHOLE), pulls)
+    lever = max(levers, key=lambda lever: (lever.answers is not None, lever.policy is not None))
+    pair = RouterPolicy(lever.answers or lineup.free(router="previous"), lever.policy or WHOLE)
+    return Exported(pair, own_pulls(costing))
 
 
 def with_deferral(costing: Costing, pair: RouterPolicy) -> Exported:
@@ -110,7 +116,8 @@ def write_router(
     write_private(path, inert_json(compact(file)).encode() + b"\n")
 
     agents = numbers.some(list(file.habits))
-    notice(f"Wrote {pair.name}, from {manifest.name}, to {path}. It knows the agents: {agents}.")
+    what = "the plan" if pair.policy == WHOLE and exported.pulls else pair.name
+    notice(f"Wrote {what}, from {manifest.name}, to {path}. It knows the agents: {agents}.")
     notice(f"In your agent: from jevbench import Router; router = Router.load({str(path)!r})")
     if file.holds_words:
         notice("The file holds words from the logs, as its vocabulary. Keep it as private as they are.")

@@ -70,8 +70,8 @@ class Analysis:
 
     @property
     def can_export(self) -> bool:
-        """Whether the plan holds a router or a list of tools for `export` to write."""
-        return not self.lineup.file and any(pull.lever.policy for pull in exporting.own_pulls(self._costing))
+        """Whether the plan holds a change that `Router.prepare` can make, for `export` to write."""
+        return not self.lineup.file and bool(exporting.carried_out(self._costing))
 
     @cached_property
     def scores(self) -> pl.DataFrame:
@@ -183,6 +183,7 @@ class Analysis:
 
     def _summary(self, costing: Costing) -> Summary:
         steps, table = self.lineup.steps, costing.study.table
+        command = self.export_command if costing is self._costing else None
         return Summary(
             verdict=costing.verdict,
             bill=costing.bill,
@@ -192,7 +193,8 @@ class Analysis:
             days=steps.window.zone.first_and_last_day(steps.times[table.steps.row]),
             condition=steps.description,
             chat_model=self.pricing.chat_model,
-            export_command=self.export_command if costing is self._costing else None,
+            export_command=command,
+            exported=exporting.carried_out(costing) if command else [],
         )
 
     def _limits(self, census: StepCensus, room: Room) -> list[str]:

@@ -37,14 +37,14 @@ def export(
     from jevbench.analysis.result import Analysis
     from jevbench.analysis.selection import SelectedSteps
     from jevbench.cli.console import TERMINAL, suggest
-    from jevbench.measure.policies import POLICIES
+    from jevbench.measure.policies import POLICIES, WHOLE
     from jevbench.runtime.file import read_router_file
 
     lineup = RouterLineup(SelectedSteps(source, scope, TERMINAL, pricing), choice, targets)
     path = Analysis(lineup, pricing, variant=variant).export(path, policy=policy, plain=plain)
     if plain:
         suggest("give the agent only those tools, or defer the others")
-    elif POLICIES[read_router_file(path).policy].defers:
-        suggest("pass each request through the router's prepare, as docs/router.md shows")
+    elif (written := read_router_file(path).policy) == WHOLE or POLICIES[written].defers:
+        suggest("pass each request through the router's prepare, as docs/loop.md shows")
     else:
         suggest(f"jevbench shadow{same_data(source, scope, pricing)}{flags({'--router': [path]})} --estimate")

@@ -150,7 +150,8 @@ class Study:
 
     def policies(self, answers: Answers) -> list[str]:
         if self.frozen:
-            return [WHOLE] if POLICIES[self.frozen.policy].defers else [WHOLE, self.frozen.policy]
+            has_menus = self.frozen.policy != WHOLE and not POLICIES[self.frozen.policy].defers
+            return [WHOLE, self.frozen.policy] if has_menus else [WHOLE]
         possible = (code for code, policy in POLICIES.items() if not policy.defers)
         return [code for code in possible if answers.has_probabilities or not POLICIES[code].needs_probabilities]
 

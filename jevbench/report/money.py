@@ -230,7 +230,11 @@ def basis(bill: BillTotal, price_source: str, *, asides: bool = True) -> list[st
         found.append("Cache hits that the log does not record are estimated.")
     if bill.priced_usd and isinstance(bill, Bill) and not bill.is_timed:
         found.append("The log has no times, so a cache is taken never to expire within a run.")
-    if asides and isinstance(bill, Bill) and bill.by_content.get("unrecorded_prefix", 0) > _LARGE_PART * bill.priced_usd:
+    if (
+        asides
+        and isinstance(bill, Bill)
+        and bill.by_content.get("unrecorded_prefix", 0) > _LARGE_PART * bill.priced_usd
+    ):
         found.append(f"The {CONTENT['unrecorded_prefix']} is usually the system prompt and tool definitions.")
     if bill.unpriced and bill.priced_usd:
         found.append(f"Price unknown, cost left out: {', '.join(unpriced_names(bill))}.")

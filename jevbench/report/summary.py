@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from jevbench.cost.bill import Bill
+from jevbench.cost.lever import Lever
 from jevbench.cost.outlook import Footing, Outlook
 from jevbench.cost.plan import Action
 from jevbench.cost.trial import Outcome, Trial
 from jevbench.cost.verdict import Obstacle, Verdict
 from jevbench.report import numbers
-from jevbench.report.advice import advice_for, combined, title_of
+from jevbench.report.advice import advice_for, combined, pastes_of, title_of
 from jevbench.report.document import Bar, Bars, Document, Heading, Items, Prose, Text, Tile, Tiles, Todo, Todos
 from jevbench.report.room import WHOLE, Room
 from jevbench.report.verdict import A_ROUTER, obstacle_in_words, unanswered
@@ -23,6 +24,7 @@ _WANTS_DATA = (Outcome.TOO_FEW_GROUPS, Outcome.SIZES_UNKNOWN, Outcome.UNANSWERED
 _HOW_MANY = {1: "One change", 2: "Two changes", 3: "Three changes", 4: "Four changes"}
 _MOSTLY = 0.5
 _LINE = 80  # characters
+_ROUTER_FILE = "router.json"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Summary:
     condition: str | None  # which steps are used, if not all are
     chat_model: str | None  # that the runs were repriced for
     export_command: str | None
+    exported: list[Lever]  # those that the command's file carries out
 
 
 def add_summary(document: Document, summary: Summary, room: Room) -> None:
@@ -159,14 +162,16 @@ def _how_sure(summary: Summary, outlook: Outlook) -> list[str]:
     numbered = list(enumerate(outlook.footings, 1))
     if tested := [number for number, footing in numbered if footing.is_on_tools]:
         was = "was" if len(tested) == 1 else "were each"
-        found.append(f"{_changes(tested, outlook)} {was} chosen on half of the tasks, and held on the other half.")
+        found.append(
+            f"{_changes(tested, len(numbered))} {was} chosen on half of the tasks, and held on the other half."
+        )
     for number, footing in numbered:
-        found += _doubts(_changes([number], outlook), footing, summary)
+        found += _doubts(_changes([number], len(numbered)), footing, summary)
     return found
 
 
-def _changes(numbered: list[int], outlook: Outlook) -> str:
-    if len(outlook.footings) == 1:
+def _changes(numbered: list[int], out_of: int) -> str:
+    if out_of == 1:
         return "The change"
     return f"Change{'s' if len(numbered) > 1 else ''} {numbers.listed(list(map(str, numbered)))}"
 
@@ -198,11 +203,29 @@ def _add_how(document: Document, summary: Summary, room: Room) -> None:
         for how, pastes in pastes_by_how.items():
             document.add(Text(Prose(how and mark + how)))
             for paste in (paste for paste in pastes if not paste.file):
-                if command and "router.json" in paste.lines:
+                if command and _ROUTER_FILE in paste.lines:
                     document.add(room.code(command, "sh"))
                     command = None
                 document.add(room.code(paste.lines, paste.language))
         _add_names(document, action, summary.verdict.agents, room)
+    document.add(Text(Prose(_left_to_the_file(summary))))
+
+
+def _left_to_the_file(summary: Summary) -> str:
+    """A change made by hand reaches a holdout too, where the plan would then seem to miss its forecast."""
+    actions = summary.verdict.plan.actions
+    carried = [number for number, action in enumerate(actions, 1) if action.pull.lever in summary.exported]
+    by_hand = [number for number in carried if not _is_told_by_file(actions[number - 1])]
+    if not by_hand:
+        return ""
+    changes = _changes(by_hand, len(actions)).lower()
+    if by_hand == carried:
+        return f"Or leave {changes} to `jevbench export`, whose file can also check the saving on live traffic."
+    return f"The file makes {changes} too. To check the saving afterwards, leave that to the file."
+
+
+def _is_told_by_file(action: Action) -> bool:
+    return any(_ROUTER_FILE in paste.lines for paste in pastes_of(action))
 
 
 def _add_names(document: Document, action: Action, every_agent: list[str], room: Room) -> None:
