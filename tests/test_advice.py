@@ -19,7 +19,7 @@ from jevbench.report.advice import advice_for, combined, how_to_do, pastes_of, w
 from jevbench.runtime.plan import AgentPlan
 from tests.bills import anthropic
 from tests.bodies import PRELOAD, Anthropic, shop_file
-from tests.client_logs import Rollout, Session, definition
+from tests.client_logs import Rollout, Session, definition, iso
 from tests.helpers import ROOT, TRACES, needs_traces
 
 ADVICE = ROOT.parent / "shared" / "cases" / "advice"
@@ -175,6 +175,22 @@ def test_a_feature_that_one_session_used_keeps_all_its_tools(used_in):
     loaded = ["Bash", "ToolSearch", "Workflow", "ScheduleWakeup"]
     logs = claude_logs(loaded, ["CronCreate"], uses=lambda number: ["CronCreate"] * (number == used_in))
     assert planned(logs) == {"deny_tools": ["Workflow"]}
+
+
+def test_a_tool_that_only_the_other_steps_call_is_not_advised_away():
+    loaded = ["Bash", "ToolSearch", "mcp__idle__a", "mcp__rare__a", "Workflow"]
+    logs = claude_logs(loaded, ["WebFetch"], lambda number: ["mcp__rare__a", "Workflow"] if number == 0 else ["Bash"])
+
+    def taken_away(verdict):
+        return {name for each in verdict["actions"] for name in each["tools"]}
+
+    def report(**options):
+        return jevbench.analyze(logs, **options).to_dict()
+
+    assert taken_away(report(where="session <> 's0'")["verdict"]) == {"idle"}
+    by_tool_before = {part["previous_tool"]: part["verdict"] for part in report(by="previous_tool")["by"]}
+    assert taken_away(by_tool_before["Bash"]) == {"idle"}
+    assert taken_away(report(since=iso(86_400))["verdict"]) == {"idle", "rare", "Workflow"}
 
 
 def test_a_server_is_kept_if_its_rule_would_fit_one_in_use():

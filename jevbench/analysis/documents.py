@@ -57,7 +57,7 @@ def slices(
     column = "chat_model" if by == "model" else by.replace("-", "_").replace(" ", "_")
     for value, inside in lineup.steps.slices(column):
         document.add(Heading(f"Where {column} is {value}"))
-        study = Study(whole.table.take(inside), whole.coverage, whole.frozen)
+        study = Study(whole.table.part(inside), whole.coverage, whole.frozen)
         yield card.of_part(study, {"by": column, column: value}), inside
 
 

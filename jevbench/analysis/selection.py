@@ -64,7 +64,9 @@ class SelectedSteps:
             return self.view.table
         if not self.keep.any():
             raise UsageError(self.why_none())
-        return self.view.table.take(self.keep)
+        # A period stands for how the agent is used now. The steps that a condition leaves out still go on.
+        table = self.view.table.take(self.in_period) if self.window.is_bounded else self.view.table
+        return table.part(self.keep[self.in_period]) if self.scope.where else table
 
     @property
     def description(self) -> str | None:

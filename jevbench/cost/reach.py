@@ -9,17 +9,26 @@ from jevbench.cost.clients import Client, is_mcp
 from jevbench.cost.workload import Workload
 
 
+def in_use(workload: Workload) -> Bools:
+    """Agents × tools: called by the agent or by one with the same settings, also at steps that were not chosen."""
+    table = workload.table
+    elsewhere, is_client = table.left_out_calls, ~workload.agents_where()[:, None]
+    called = workload.pooled(table.called(np.ones(len(table), bool)), np.max)
+    used: Bools = called | elsewhere | (is_client & elsewhere.any(0))
+    return used
+
+
 def reachable(workload: Workload, test: Callable[[Client, str, str], bool]) -> Bools:
     """Agents × tools: for each client, the tools that pass the test, given with their server.
 
     A client that calls servers out of the log's sight gets none, since nothing shows which of them it needs.
     """
     table = workload.table
-    found = np.zeros((len(table.agents), len(table.tools)), bool)
+    found, used = np.zeros((len(table.agents), len(table.tools)), bool), in_use(workload)
     for agents in workload.agents_by_client:
         client = workload.clients[agents.argmax()]
         assert client
-        called = np.unique(table.calls.tool[agents[table.steps.agent[table.calls.step]]])
+        called = np.flatnonzero(used[agents].any(0))
         if not any(table.tools[column] in client.hides_calls for column in called):
             found[agents] = [test(client, *named) for named in zip(table.tools, table.servers, strict=True)]
     return found

@@ -200,6 +200,7 @@ class Table:
     copies: Copies = _empty(Copies)  # noqa: RUF009
     copied_results: CopiedResults = _empty(CopiedResults)  # noqa: RUF009
     copied_loads: Loads = _empty(Loads)  # noqa: RUF009
+    called_elsewhere: Bools | None = None  # agents × tools: at the steps that `part` left out
 
     def __len__(self) -> int:
         return len(self.steps.row)
@@ -217,6 +218,21 @@ class Table:
             copied_results=_of_kept_steps(self.copied_results, keep),
             copied_loads=_of_kept_steps(self.copied_loads, keep),
         )
+
+    def part(self, keep: Bools) -> Self:
+        """As `take`, but it remembers what the other steps call, since advice must not take those tools away."""
+        return replace(self.take(keep), called_elsewhere=self.called(~keep) | self.left_out_calls)
+
+    @property
+    def left_out_calls(self) -> Bools:
+        nothing = np.zeros((len(self.agents), len(self.tools)), bool)
+        return nothing if self.called_elsewhere is None else self.called_elsewhere
+
+    def called(self, steps: Bools) -> Bools:
+        """Agents × tools: those called at these steps."""
+        called, among = np.zeros((len(self.agents), len(self.tools)), bool), steps[self.calls.step]
+        called[self.steps.agent[self.calls.step[among]], self.calls.tool[among]] = True
+        return called
 
     def half(self, name: str) -> Bools:
         selected: Bools = self.steps.half != UNSCORED if name == BOTH else self.steps.half == HALVES.index(name)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jevbench.arrays import Bools
 from jevbench.cost.cutting import cut_to
 from jevbench.cost.lever import EVERY_TOOL, Lever, Situation
+from jevbench.cost.reach import in_use
 from jevbench.cost.setup import Setup
 from jevbench.cost.workload import Workload
 from jevbench.measure.policies import ALLOWLIST
@@ -55,15 +55,13 @@ def allowlist(situation: Situation, policy: str = ALLOWLIST) -> Allowlist:
 def _every_tool_in_use(situation: Situation, calibrated: Allowlist) -> Allowlist:
     """Keeps all that the log ever calls. Its risk is that of the same rule on tuning alone."""
     workload, study, table = situation.workload, situation.study, situation.study.table
-    called: Bools = np.zeros((len(table.agents), len(table.tools)), bool)
-    called[table.steps.agent[table.calls.step], table.calls.tool] = True
     never_cut = (workload.declared.hosted | workload.declared.deferred)[table.steps.catalog]
     habits, row = study.habits
     on_tuning = ((habits.step_share > 0) | ~habits.known_to_agent)[row]
     return replace(
         calibrated,
         menus=Menus(study, table.offered & (on_tuning | never_cut)),
-        offered=Menus(study, table.offered & (called[table.steps.agent] | never_cut)),
+        offered=Menus(study, table.offered & (in_use(workload)[table.steps.agent] | never_cut)),
     )
 
 

@@ -11,7 +11,7 @@ from jevbench.cost.assumptions import EXPECTED
 from jevbench.cost.clients import Client, is_mcp
 from jevbench.cost.cutting import cut_to
 from jevbench.cost.lever import Lever, Part, Situation
-from jevbench.cost.reach import reachable, vouched_rows
+from jevbench.cost.reach import in_use, reachable, vouched_rows
 from jevbench.cost.setup import Setup
 from jevbench.cost.workload import Workload
 from jevbench.measure.study import Menus
@@ -46,21 +46,21 @@ class Unused(Lever):
         return {"dropped": [self.workload.table.tools[column] for column in self._columns(agent)]}
 
 
-def _called(workload: Workload, unit: Ints, steps: Bools) -> Bools:
-    """Agents × tools: something in the tool's unit was called at these steps, by any agent with the same settings."""
-    table = workload.table
-    called = np.zeros((len(table.agents), unit.max() + 1), bool)
-    among = steps[table.calls.step]
-    called[table.steps.agent[table.calls.step[among]], unit[table.calls.tool[among]]] = True
-    return workload.pooled(called, np.max)[:, unit]
+def _with_their_units(called: Bools, unit: Ints) -> Bools:
+    """Agents × tools: those called, and the others of their units."""
+    agents, tools = np.nonzero(called)
+    by_unit = np.zeros((len(called), unit.max() + 1), bool)
+    by_unit[agents, unit[tools]] = True
+    return by_unit[:, unit]
 
 
 def _unused(situation: Situation, action: str, part: Part, units: list[str], removable: Bools) -> Unused:
     """The tools of one unit stay or go together. `removable` is rows × tools."""
     workload, table = situation.workload, situation.workload.table
     unit, offered = np.unique(units, return_inverse=True)[1], workload.definitions.offered
-    cut = offered & removable & ~_called(workload, unit, np.ones(len(table), bool))[workload.row_agent]
-    by_fold = np.array([_called(workload, unit, table.training_steps(fold)) for fold in range(table.n_folds + 1)])
+    cut = offered & removable & ~_with_their_units(in_use(workload), unit)[workload.row_agent]
+    trained_on = (table.called(table.training_steps(fold)) for fold in range(table.n_folds + 1))
+    by_fold = np.array([_with_their_units(workload.pooled(called, np.max), unit) for called in trained_on])
     kept = by_fold[workload.row_fold, workload.row_agent] | ~removable
     return Unused(
         action=action,
@@ -118,6 +118,8 @@ def propose_tools(situation: Situation) -> Iterator[Lever]:
     yield _unused(situation, "deny_tools", Part.BUILT_IN_TOOLS, features, optional & loaded)
 
     servers = np.unique(_server_units(workload), return_inverse=True)[1]
-    in_use = _called(workload, servers, np.ones(len(table), bool))[workload.row_agent]
+    of_busy_server = _with_their_units(in_use(workload), servers)[workload.row_agent]
     units = list(map(_any_spelling, table.tools))
-    yield _unused(situation, "disable_tools", Part.SERVER_TOOLS, units, _users_tools(workload) & in_use & loaded)
+    yield _unused(
+        situation, "disable_tools", Part.SERVER_TOOLS, units, _users_tools(workload) & of_busy_server & loaded
+    )
