@@ -1,6 +1,6 @@
 """Array types, small operations on them, and the two column numbers that are not tools."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -32,6 +32,24 @@ def starts_of_runs(values: NDArray[np.integer]) -> Bools:
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]
     return starts
+
+
+def numbered(keys: Ints) -> tuple[Ints, Ints]:
+    """The distinct keys in order, and each key's position among them. It sorts only the first key of each run."""
+    starts = np.flatnonzero(starts_of_runs(keys))
+    distinct, positions = np.unique(keys[starts], return_inverse=True)
+    return distinct, positions.repeat(np.diff(starts, append=len(keys)))
+
+
+def or_zero(values: Floats) -> Floats:
+    """Zero for NaN. Where there is none, this is the same array."""
+    missing = np.isnan(values)
+    return np.where(missing, 0.0, values) if missing.any() else values
+
+
+def filled_in(values: Floats, known: Bools, estimates: Callable[[], Floats]) -> Floats:
+    """The values where they are known. Estimates are made only if some are not."""
+    return values if known.all() else np.where(known, values, estimates())
 
 
 def quantile(values: Floats, share: float) -> float | None:

@@ -12,8 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jevbench
+from benchmarks import formats
 from jevbench.analysis.billing import COLUMNS
+from jevbench.cost.costs import Replay
 from jevbench.report.numbers import abbreviated
+from jevbench.snapshot import usage
 from tests.bills import SONNET, anthropic, logged, run, sized_tool, warm
 from tests.helpers import TRACES, needs_traces, write_log
 
@@ -269,3 +272,13 @@ def test_an_abbreviated_count_is_within_half_a_percent(count):
     text = abbreviated(count).replace(",", "")
     size = {"k": 1e3, "M": 1e6, "B": 1e9}.get(text[-1], 1)
     assert float(text.rstrip("kMB")) * size == pytest.approx(count, rel=0.005) and len(text) <= 6
+
+
+def test_the_sum_of_counted_tokens_needs_no_replay_and_equals_the_replayed_one(monkeypatch):
+    write_log("log.jsonl", formats.claude_code, steps=80, seed=3, cached=True)
+    with monkeypatch.context() as patch:
+        patch.delattr(Replay, "today")
+        patch.setattr(usage, "_of_prompts", lambda _: pytest.fail("columns about prompts were read"))
+        total = jevbench.bill("log.jsonl").total_usd
+    replayed = Replay(jevbench.analyze("log.jsonl")._costing.forecaster.workload).forecast.usd.sum()
+    assert total > 0 and total == pytest.approx(replayed)

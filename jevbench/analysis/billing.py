@@ -30,6 +30,7 @@ _OF_PROMPTS: dict[str, Callable[[Costs], list[BillLine]]] = {
     "content": breakdown.lines_by_content,
     "miss": breakdown.lines_by_miss,
 }
+_OF_DEFINITIONS = ("server", "tool", "content")
 COLUMNS = ("day", "project", "model", "agent", "session", *_OF_PROMPTS)
 
 
@@ -103,12 +104,13 @@ class BillTable(Shown):
         costs, zone = self._costs, self._steps.window.zone
         lines = _OF_PROMPTS[by](costs) if by in _OF_PROMPTS else self._lines_of_calls(by)
         if by != "day":
-            lines.sort(key=lambda line: -line.priced_usd)
+            lines.sort(key=lambda line: -round(line.priced_usd, 9))  # so that equal lines stay in order
         times = self._steps.times[costs.counted & ~np.isnan(self._steps.times)]
         return Breakdown(
             by=by,
             lines=lines,
             others=breakdown.remainder(costs, lines) if by in _OF_PROMPTS else [],
+            guesses_sizes=by in _OF_DEFINITIONS and not costs.workload.sizes_known,
             steps=int(costs.counted.sum()),
             sessions=int(np.count_nonzero(np.bincount(costs.workload.table.usage.session[costs.counted]))),
             zone=zone.name,
@@ -119,22 +121,21 @@ class BillTable(Shown):
     def _lines_of_calls(self, by: str) -> list[BillLine]:
         if by == "model":
             return breakdown.lines_by_model(self._costs, unnamed=_NONE)
-        values = (
-            self._days.fill_null(_UNDATED) if by == "day" else self._steps.view.of_conversation(by).fill_null(_NONE)
-        )
+        lengths, values = (self._days if by == "day" else self._steps.view.of_conversation(by)).rle().struct.unnest()
+        values = values.cast(pl.String).fill_null(_UNDATED if by == "day" else _NONE)
         names = values.unique().sort().to_list()
-        lines = breakdown.lines_by_step(self._costs, names, codes(values, names))
+        lines = breakdown.lines_by_step(self._costs, names, codes(values, names).repeat(lengths.to_numpy()))
         return self._with_project_and_day(lines) if by == "session" else lines
 
     @cached_property
     def _days(self) -> pl.Series:
-        return self._steps.window.zone.days(self._steps.times).cast(pl.String)
+        return self._steps.window.zone.days(self._steps.times)
 
     def _with_project_and_day(self, sessions: list[BillLine]) -> list[BillLine]:
         """An id alone tells a reader nothing."""
         view = self._steps.view
         steps = pl.DataFrame([*map(view.of_conversation, ("session", "project")), self._days.alias("last_day")])
         about = steps.filter(self._costs.counted).group_by("session")
-        labels = about.agg(pl.col("project").drop_nulls().first(), pl.col("last_day").max())
+        labels = about.agg(pl.col("project").drop_nulls().first(), pl.col("last_day").max().cast(pl.String))
         by_session = labels.rows_by_key("session", named=True, unique=True)
         return [replace(line, labels=by_session[line.name]) for line in sessions]

@@ -89,7 +89,7 @@ class Comparison(Shown):
         self._logs, book = logs, PriceBook(pricing.prices or ())
         # One day's prices for both sides, so that a provider's price cut is not taken for the change's doing.
         self._price_day, self._price_source = _last_day(logs), book.source
-        costs = [Costs.of(priced_workload(log.view.table, pricing, book, self._price_day)) for log in logs]
+        costs = [Costs(priced_workload(log.view.table, pricing, book, self._price_day)) for log in logs]
         self._unpriced = sorted({tariff.model for each in costs for tariff in each.unpriced_tariffs()})
         planned = file.plan or () if file else ()
         self._sides = _sides(logs, [runs_of(*each, planned) for each in zip(logs, costs, strict=True)], changed_at)

@@ -13,7 +13,7 @@ import polars as pl
 from jevbench.analysis.settings import Period
 from jevbench.arrays import Bools, Floats
 from jevbench.errors import UsageError
-from jevbench.snapshot.columns import floats
+from jevbench.snapshot.columns import floats, owners
 from jevbench.snapshot.load import View
 
 _QUARTER_HOUR = 900  # every zone's days begin on one
@@ -63,9 +63,10 @@ class Zone:
 
     def days(self, times: Floats) -> pl.Series:
         """Null where the time is NaN."""
-        quarters = pl.Series(times // _QUARTER_HOUR, nan_to_null=True).cast(pl.Int64)
+        lengths, quarters = pl.Series(np.floor(times / _QUARTER_HOUR), nan_to_null=True).rle().struct.unnest()
+        quarters = quarters.cast(pl.Int64)
         day_of = {quarter: self.clock(quarter * _QUARTER_HOUR).date() for quarter in quarters.drop_nulls().unique()}
-        return quarters.replace_strict(day_of, default=None, return_dtype=pl.Date)
+        return quarters.replace_strict(day_of, default=None, return_dtype=pl.Date).gather(owners(lengths))
 
 
 def _name_of_local_zone() -> str:
@@ -117,8 +118,9 @@ class Window:
 
 def times_of(view: View) -> Floats:
     """Each step's time. An undated one has that of the step before it in its session, else after it; else NaN."""
-    at = pl.when(pl.col("at").is_between(0, _LAST_SECOND, closed="none")).then("at")
-    steps = view.steps.select(at, view.of_conversation("session"))
-    if 0 < steps["at"].null_count() < len(steps):
-        steps = steps.select(pl.col("at").forward_fill().backward_fill().over("session"))
-    return floats(steps["at"])
+    usage = view.table.usage
+    is_dated = (usage.at > 0) & (usage.at < _LAST_SECOND)
+    if is_dated.all():
+        return usage.at
+    steps = pl.DataFrame({"at": np.where(is_dated, usage.at, np.nan), "session": usage.session}, nan_to_null=True)
+    return floats(steps.select(pl.col("at").forward_fill().backward_fill().over("session"))["at"])

@@ -256,7 +256,7 @@ class Analysis:
 
     def _costing_of(self, study: Study, routers: Callable[[], AnswersByRouter]) -> Costing:
         steps = self.lineup.steps
-        is_whole = len(study.table) == len(steps.view.steps)
+        is_whole = len(study.table) == len(steps.view)
         return Costing(
             study,
             self.pricing,

@@ -83,15 +83,15 @@ class SelectedSteps:
         """Of the steps that are kept, or of these rows, each priced among all that came before it."""
         if self._costs is None or self._costs[0] != pricing:
             workload = priced_workload(self.view.table, pricing, PriceBook(pricing.prices or ()))
-            self._costs = pricing, Costs.of(workload)
-        wanted = self.keep if rows is None else np.isin(np.arange(len(self.view.steps)), rows)
+            self._costs = pricing, Costs(workload)
+        wanted = self.keep if rows is None else np.isin(np.arange(len(self.view)), rows)
         return self._costs[1] if wanted is None else self._costs[1].only(wanted)
 
     def computed_columns(self, *, with_cost: bool) -> pl.DataFrame:
         """Those of the SQL view `steps` that no snapshot stores."""
         columns = {"local_day": self.window.zone.days(self.times)}
         if with_cost:
-            costs = self.costs(self._pricing, np.arange(len(self.view.steps)))
+            costs = self.costs(self._pricing, np.arange(len(self.view)))
             columns[_COST_COLUMN] = pl.Series(costs.known_by_step, nan_to_null=True)
         return pl.DataFrame(columns)
 

@@ -46,7 +46,6 @@ class BillTotal:
     estimated_steps_share: float  # whose tokens are estimated from their text
     estimated_outputs: int  # steps whose output count was a placeholder
     estimated_hits: bool
-    sizes_known: bool
     repriced: bool
 
 
@@ -59,6 +58,7 @@ class Bill(BillTotal):
     tools: list[ToolCost]
     servers: list[Server]
     definition_share: dict[str, float]  # of the bill, with definitions at their "low", "middle" and "high" size
+    sizes_known: bool
     is_timed: bool
 
 
@@ -66,18 +66,18 @@ def total_of(costs: Costs) -> BillTotal:
     workload, usage, counted = costs.workload, costs.workload.table.usage, costs.counted
     total = float(costs.by_step.sum())
     estimated = counted & ~workload.recorded & ~usage.unbilled
+    has_fee = counted & ~np.isnan(usage.session_router_cost)
     return BillTotal(
         total_usd=total if workload.are_priced(counted) else None,
         priced_usd=total,
         lines=costs.lines(),
         reconciliation=costs.reconciliation(),
-        router_fees_usd=float(np.nansum((usage.session_router_cost / usage.session_steps)[counted])),
+        router_fees_usd=float((usage.session_router_cost[has_fee] / usage.session_steps[has_fee]).sum()),
         unpriced=costs.unpriced_tariffs(),
         unpriced_tokens=costs.unpriced_tokens(),
         estimated_steps_share=float(estimated.sum() / max(counted.sum(), 1)),
         estimated_outputs=int(usage.output_estimated[counted].sum()),
-        estimated_hits=bool((costs.forecast.read > 0)[counted & ~workload.cache_recorded].any()),
-        sizes_known=workload.sizes_known,
+        estimated_hits=bool((costs.tokens.cache_read > 0)[counted & ~workload.cache_recorded].any()),
         repriced=workload.repriced,
     )
 
@@ -97,6 +97,7 @@ def bill_of(costs: Costs) -> Bill:
         tools=tool_costs(costs, content),
         servers=_servers(workload.table, costs.counted),
         definition_share=shares,
+        sizes_known=workload.sizes_known,
         is_timed=bool(workload.is_timed.any()),
     )
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jevbench.arrays import Floats, Ints
+from jevbench.arrays import Floats, Ints, starts_of_runs
 from jevbench.cost.bill import ToolCost, tool_costs
 from jevbench.cost.content import by_content
 from jevbench.cost.costs import Costs
@@ -50,8 +50,10 @@ def lines_by_model(costs: Costs, unnamed: str) -> list[BillLine]:
 
 
 def _lines_of_calls(costs: Costs, names: Sequence[str], of_step: Ints, of_charge: Ints) -> list[BillLine]:
+    starts = np.flatnonzero(starts_of_runs(of_step))  # steps in a row mostly share a line
+
     def sums(steps: np.ndarray, charges: np.ndarray | None = None) -> Floats:
-        of_steps = np.bincount(of_step, steps, len(names)).astype(float)
+        of_steps = np.bincount(of_step[starts], np.add.reduceat(steps, starts, dtype=float), len(names)).astype(float)
         return of_steps if charges is None else of_steps + np.bincount(of_charge, charges, len(names))
 
     own, side = costs.tokens, costs.charged
@@ -138,6 +140,7 @@ class Breakdown:
     by: str
     lines: list[BillLine]  # days in order; otherwise the dearest first
     others: list[BillLine]  # what those leave of the bill
+    guesses_sizes: bool  # of some definitions, where its lines depend on those
     steps: int
     sessions: int
     zone: str

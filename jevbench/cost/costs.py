@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats
+from jevbench.arrays import Bools, Floats, filled_in, or_zero
 from jevbench.cost.assumptions import EXPECTED
 from jevbench.cost.forecast import Forecast, forecast
 from jevbench.cost.setup import Setup
 from jevbench.cost.tariffs import Rates
-from jevbench.cost.today import today
+from jevbench.cost.today import long_share_of_writes, today
 from jevbench.cost.workload import Workload
 from jevbench.snapshot.table import Tariff
 
@@ -52,25 +52,42 @@ class Reconciliation:
     hourly_premium: float  # of 1-hour writes over 5-minute ones
 
 
+class Replay:
+    """The log's own set-up and its forecast. Where the log counts every token, the sum of the bill needs neither."""
+
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+
+    @cached_property
+    def today(self) -> Setup:
+        return today(self._workload, EXPECTED).slimmed()
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        return forecast(self.today)
+
+
 class Costs:
     """Each step's tokens and dollars: as recorded, with the forecast filling in what the log does not count.
 
     Steps that are not `counted` cost nothing, but remain what the others follow and read from the cache.
     """
 
-    def __init__(self, workload: Workload, today: Setup, forecast: Forecast, counted: Bools | None = None) -> None:
-        self.workload, self.today, self.forecast = workload, today, forecast
+    def __init__(self, workload: Workload, counted: Bools | None = None, replay: Replay | None = None) -> None:
+        self.workload, self._replay = workload, replay or Replay(workload)
         self.counted = np.ones(len(workload.table), bool) if counted is None else counted
-        self.times = today.times * self.counted
         usage, charges, known = workload.table.usage, workload.table.charges, workload.cache_recorded
-        self.rates = workload.tariffs.rates(usage.tariff, forecast.prompt)
-        estimated_writes = forecast.written * (self.rates.write > self.rates.input)
-        written = np.where(known, np.nan_to_num(usage.cache_write), estimated_writes)
+        self.times = self.counted & ~usage.unbilled
+        self.prompt = filled_in(usage.input_tokens, workload.recorded, lambda: self.forecast.prompt)
+        self.rates = workload.tariffs.rates(usage.tariff, self.prompt)
+        written = filled_in(
+            or_zero(usage.cache_write), known, lambda: self.forecast.written * (self.rates.write > self.rates.input)
+        )
         self.tokens = Tokens.of(
-            prompt=forecast.prompt * self.times,
-            read=np.where(known, usage.cache_read, forecast.read) * self.times,
+            prompt=self.prompt * self.times,
+            read=filled_in(usage.cache_read, known, lambda: self.forecast.read) * self.times,
             written=written * self.times,
-            long_written=written * today.long_share,
+            long_written=written * filled_in(long_share_of_writes(workload), known, lambda: self.today.long_share),
             output=workload.step_output * self.times,
         )
         self.usd = self.tokens.usd(self.rates)
@@ -85,18 +102,21 @@ class Costs:
         )
         self.charged_usd = self.charged.usd(workload.tariffs.rates(charges.tariff, charges.input_tokens))
 
-    @classmethod
-    def of(cls, workload: Workload) -> "Costs":
-        setup = today(workload, EXPECTED)
-        return cls(workload, setup, forecast(setup))
+    @property
+    def today(self) -> Setup:
+        return self._replay.today
+
+    @property
+    def forecast(self) -> Forecast:
+        return self._replay.forecast
 
     def only(self, steps: Bools) -> "Costs":
         """The part of the bill that these steps make up."""
-        return Costs(self.workload, self.today, self.forecast, steps)
+        return Costs(self.workload, steps, self._replay)
 
     @cached_property
     def unpriced_steps(self) -> Bools:
-        return (self.times > 0) & ~self.workload.priced
+        return self.times & ~self.workload.priced
 
     @cached_property
     def unpriced_charges(self) -> Bools:
@@ -129,7 +149,7 @@ class Costs:
 
     @cached_property
     def by_step(self) -> Floats:
-        usd: Floats = np.sum(list(self.usd.values()), 0) + self.unlisted_output * self.rates.output + self.side_work
+        usd: Floats = sum(self.usd.values()) + self.unlisted_output * self.rates.output + self.side_work
         return usd
 
     def of_first(self, tokens: Floats) -> Floats:
@@ -148,34 +168,36 @@ class Costs:
         steps, charges = priced[workload.table.usage.tariff], priced[workload.table.charges.tariff]
         lines = {
             kind: Line(
-                float(tokens[steps].sum() + getattr(self.charged, kind)[charges].sum()),
+                float(tokens.sum(where=steps) + getattr(self.charged, kind)[charges].sum()),
                 float(self.usd[kind].sum() + self.charged_usd[kind].sum()),
             )
             for kind, tokens in vars(self.tokens).items()
         }
         unlisted = Line(
-            float(self.unlisted_output[steps].sum()), float((self.unlisted_output * self.rates.output).sum())
+            float(self.unlisted_output.sum(where=steps)), float((self.unlisted_output * self.rates.output).sum())
         )
         return lines | {"output_in_totals_only": unlisted}
 
     def unpriced_tokens(self) -> float:
         """Those that the lines leave out."""
         workload, charges = self.workload, self.workload.table.charges
-        if not workload.priced[self.counted].any():
+        if not workload.priced[self.counted].any() or workload.tariffs.priced.all():
             return 0.0
-        of_steps = self.forecast.prompt + workload.output
+        of_steps = self.prompt + workload.output
         of_charges = charges.input_tokens + charges.output_tokens
         return float(of_steps[self.unpriced_steps].sum() + of_charges[self.unpriced_charges].sum())
 
     def reconciliation(self) -> Reconciliation | None:
         workload, usage, charges = self.workload, self.workload.table.usage, self.workload.table.charges
+        if workload.repriced or (np.isnan(usage.session_cost) & np.isnan(usage.cost)).all():
+            return None
         logged = np.where(np.isnan(usage.session_cost), usage.cost, usage.session_cost / usage.session_steps)
         is_cut = (np.bincount(usage.session, ~self.counted) > 0)[usage.session] & ~np.isnan(usage.session_cost)
         stated = ~np.isnan(logged) & workload.priced & self.counted & ~is_cut
-        if workload.repriced or not stated.any():
+        if not stated.any():
             return None
         unlisted = float((self.unlisted_output * self.rates.output)[stated].sum())
-        prompts = self.forecast.prompt + np.bincount(charges.step, charges.input_tokens, len(stated))
+        prompts = self.prompt + np.bincount(charges.step, charges.input_tokens, len(stated))
         return Reconciliation(
             logged=float(logged[stated].sum()),
             by_steps=float(self.by_step[stated].sum()) - unlisted,

@@ -7,7 +7,7 @@ import numpy as np
 
 from jevbench.arrays import Bools, Floats, Ints, slim
 from jevbench.cost.assumptions import COLD, EVERY_SET, EXPECTED, Assumptions
-from jevbench.cost.costs import Costs
+from jevbench.cost.costs import Costs, Replay
 from jevbench.cost.forecast import forecast
 from jevbench.cost.lever import EVERY_TOOL, Lever
 from jevbench.cost.setup import Setup
@@ -90,17 +90,18 @@ class Ratio:
 class Forecaster:
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
+        self._replay = Replay(workload)
         self._today = lru_cache(maxsize=len(EVERY_SET) + 1)(self._new_today)
         self._totals = lru_cache(maxsize=_RECENT_TOTALS)(self._assembled)
         self._known: dict[tuple[int, tuple[Lever, ...], Assumptions], Totals] = {}  # each holds for that agent's cells
 
     def _new_today(self, assumptions: Assumptions) -> Setup:
-        setup = today(self.workload, assumptions).slimmed()
-        return setup if assumptions == EXPECTED else setup.slimmed(self._today(EXPECTED))
+        expected = self._replay.today
+        return expected if assumptions == EXPECTED else today(self.workload, assumptions).slimmed().slimmed(expected)
 
     @cached_property
     def costs(self) -> Costs:
-        return Costs(self.workload, self._today(EXPECTED), forecast(self._today(EXPECTED)))
+        return Costs(self.workload, replay=self._replay)
 
     @cached_property
     def cells(self) -> Cells:
@@ -145,7 +146,7 @@ class Forecaster:
         return totals
 
     def totals_of(self, setup: Setup) -> Totals:
-        found = forecast(setup)
+        found = self._replay.forecast if setup is self._replay.today else forecast(setup)
         by_step = found.usd + self.costs.side_work, found.calls, setup.searches, setup.fee
         return Totals(*(slim(np.bincount(self.cells.of_step, values).astype(float)) for values in by_step))
 
@@ -153,6 +154,8 @@ class Forecaster:
         self, pulls: Pulls, among: Bools | None = None, assumptions: Assumptions = EXPECTED, *, against: Pulls = ()
     ) -> float:
         """Of the cost with these levers to that with others, or today's, over some cells."""
+        if pulls == against:
+            return 1.0
         cells = slice(None) if among is None else among
         before = self.totals(against, assumptions).usd[cells].sum()
         return float(self.totals(pulls, assumptions).usd[cells].sum() / before) if before else 1.0

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, Ints
+from jevbench.arrays import Bools, Floats, Ints, or_zero
 from jevbench.cost.assumptions import Assumptions
 from jevbench.cost.cache import Segment
 from jevbench.cost.forecast import look_up
@@ -126,14 +126,20 @@ def _tools_identity(workload: Workload) -> Ints:
 
 def _long_share(workload: Workload) -> Floats:
     """As billed; else as the request asked; else as for the last step of its thread that wrote."""
+    writes = workload.table.usage.cache_write > 0
+    last_writer = np.maximum.accumulate(np.arange(len(writes)) * (writes | workload.opens_thread))
+    return long_share_of_writes(workload, last_writer)
+
+
+def long_share_of_writes(workload: Workload, writer: Ints | slice = slice(None)) -> Floats:
+    """`writer` is the step whose writes each one goes by, where its request asked for no lifetime."""
     usage = workload.table.usage
-    written = np.nan_to_num(usage.cache_write)
-    last_writer = np.maximum.accumulate(np.arange(len(written)) * ((written > 0) | workload.opens_thread))
+    written = or_zero(usage.cache_write)
     can_be_long = workload.tariffs.fact("write_1h")[usage.tariff] > 0
-    billed = _share(np.nan_to_num(usage.cache_write_1h), written)
+    billed = _share(or_zero(usage.cache_write_1h), written)
     is_billed = (written > 0) & ~np.isnan(usage.cache_write_1h)
     asked = usage.cache_seconds > workload.tariffs.fact("lifetime")[usage.tariff]
-    shares: Floats = np.where(is_billed | np.isnan(usage.cache_seconds), billed[last_writer], asked) * can_be_long
+    shares: Floats = np.where(is_billed | np.isnan(usage.cache_seconds), billed[writer], asked) * can_be_long
     return shares
 
 

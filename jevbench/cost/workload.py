@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jevbench.abilities import abilities_of
-from jevbench.arrays import Bools, Floats, Ints, starts_of_runs
+from jevbench.arrays import Bools, Floats, Ints, filled_in, numbered, or_zero, starts_of_runs
 from jevbench.cost.assumptions import LEAST, Assumptions
 from jevbench.cost.clients import Client, clients
 from jevbench.cost.definitions import Declared, DefinitionTokens
 from jevbench.cost.setup import END, HISTORY, Definitions, Setup, Timeline
-from jevbench.cost.sizes import fit_rates, medians, with_one_rate
+from jevbench.cost.sizes import TokenRates, fit_rates, medians, with_one_rate
 from jevbench.cost.tariffs import Tariffs
 from jevbench.prices import Price
 from jevbench.snapshot.table import Table, Tariff
@@ -34,32 +34,9 @@ class Workload:
         self.abilities = list(map(abilities_of, self.models))
         self.recorded: Bools = usage.input_tokens > 0
         self.cache_recorded: Bools = self.recorded & ~np.isnan(usage.cache_read) & (not self.repriced)
-        self.cached_tokens = np.nan_to_num(usage.cache_read) + np.nan_to_num(usage.cache_write)
+        self.cached_tokens = or_zero(usage.cache_read) + or_zero(usage.cache_write)
         self.tariffs = self._tariffs(lambda tariff: price_of(Tariff(as_model) if as_model else tariff))
         self.priced: Bools = self.tariffs.priced[usage.tariff]
-
-        self.declared = Declared.of(table)
-        is_plain = ~self.declared.deferred.any(axis=1) & ~table.catalogs.inferred
-        plain_bytes = np.where(is_plain, self.declared.size.sum(1), np.nan)[table.steps.catalog]
-        counted_by = [abilities_of(model) for model in table.models]
-        has_counts = np.bincount(usage.model, self.recorded, len(table.models)) > 0
-        counted_by = [
-            own if kept else new for own, new, kept in zip(counted_by, self.abilities, has_counts, strict=True)
-        ]
-        self.rates = fit_rates(table, counted_by, self.recorded & (usage.searches == 0), plain_bytes)
-        if (of_client := np.isin(table.catalogs.families, list(clients()))).any():
-            shown = np.where(self.declared.deferred, self.declared.name, self.declared.size).sum(1)
-            shown = np.where(of_client & ~table.catalogs.inferred, shown, np.nan)[table.steps.catalog]
-            self.rates = with_one_rate(self.rates, table, self.recorded & table.opens_execution, shown)
-
-        # What is learned from tuning differs by fold, so definitions are kept for each catalog in each fold.
-        pairs, self.row = np.unique(table.steps.catalog * (table.n_folds + 1) + table.fold, return_inverse=True)
-        self.row_catalog, self.row_fold = np.divmod(pairs, table.n_folds + 1)
-        self.row_agent: Ints = np.zeros(len(pairs), int)
-        self.row_agent[self.row] = table.steps.agent
-        self.definitions = Definitions(
-            offered=table.catalogs.offered[self.row_catalog], deferred=self.declared.deferred[self.row_catalog]
-        )
         self._tokens: dict[tuple[float, int, float], DefinitionTokens] = {}
 
     def _tariffs(self, price_of: Callable[[Tariff], Price | None]) -> Tariffs:
@@ -71,6 +48,55 @@ class Workload:
             for price, cached in zip(map(price_of, table.tariffs), uses_cache, strict=True)
         ]
         return Tariffs(prices, [price.cache if price else None for price in prices])
+
+    @cached_property
+    def declared(self) -> Declared:
+        return Declared.of(self.table)
+
+    @cached_property
+    def rates(self) -> TokenRates:
+        table, usage, declared = self.table, self.table.usage, self.declared
+        is_plain = ~declared.deferred.any(axis=1) & ~table.catalogs.inferred
+        plain_bytes = np.where(is_plain, declared.size.sum(1), np.nan)[table.steps.catalog]
+        counted_by = [abilities_of(model) for model in table.models]
+        has_counts = np.bincount(usage.model, self.recorded, len(table.models)) > 0
+        counted_by = [
+            own if kept else new for own, new, kept in zip(counted_by, self.abilities, has_counts, strict=True)
+        ]
+        rates = fit_rates(table, counted_by, self.recorded & (usage.searches == 0), plain_bytes)
+        if (of_client := np.isin(table.catalogs.families, list(clients()))).any():
+            shown = np.where(declared.deferred, declared.name, declared.size).sum(1)
+            shown = np.where(of_client & ~table.catalogs.inferred, shown, np.nan)[table.steps.catalog]
+            return with_one_rate(rates, table, self.recorded & table.opens_execution, shown)
+        return rates
+
+    @cached_property
+    def _rows(self) -> tuple[Ints, Ints]:
+        """What is learned from tuning differs by fold, so definitions are kept for each catalog in each fold."""
+        return numbered(self.table.steps.catalog * (self.table.n_folds + 1) + self.table.fold)
+
+    @property
+    def row(self) -> Ints:
+        return self._rows[1]
+
+    @cached_property
+    def row_catalog(self) -> Ints:
+        return self._rows[0] // (self.table.n_folds + 1)
+
+    @cached_property
+    def row_fold(self) -> Ints:
+        return self._rows[0] % (self.table.n_folds + 1)
+
+    @cached_property
+    def row_agent(self) -> Ints:
+        agents: Ints = np.zeros(len(self.row_catalog), int)
+        agents[self.row] = self.table.steps.agent
+        return agents
+
+    @cached_property
+    def definitions(self) -> Definitions:
+        catalog = self.row_catalog
+        return Definitions(offered=self.table.catalogs.offered[catalog], deferred=self.declared.deferred[catalog])
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -241,18 +267,21 @@ class Workload:
     @cached_property
     def step_output(self) -> Floats:
         usage = self.table.usage
-        return np.where(np.isnan(usage.output_tokens), usage.reply_chars * self.rates.prose, usage.output_tokens)
+        counted = usage.output_tokens
+        return filled_in(counted, ~np.isnan(counted), lambda: usage.reply_chars * self.rates.prose)
 
     @cached_property
     def output(self) -> Floats:
         """With a share of what only a run's total holds: Claude Code's stream gives each step a partial count."""
         usage, charges = self.table.usage, self.table.charges
+        if np.isnan(usage.session_output).all():
+            return self.step_output
         steps = np.bincount(usage.session)[usage.session]
         counted = self.step_output + np.bincount(charges.step, charges.output_tokens, len(steps))
         missing = (
             usage.session_output * steps / usage.session_steps - np.bincount(usage.session, counted)[usage.session]
         )
-        output: Floats = self.step_output + np.nan_to_num(missing).clip(0) / steps
+        output: Floats = self.step_output + or_zero(missing).clip(0) / steps
         return output
 
     @cached_property
@@ -261,7 +290,8 @@ class Workload:
 
     def are_priced(self, steps: Bools) -> bool:
         """Whether so little of these steps' input lacks a price that their bill can be stated."""
-        prompt = np.where(self.recorded, self.table.usage.input_tokens, self.system_text + self.history_text + 1)
+        counted = self.table.usage.input_tokens
+        prompt = filled_in(counted, self.recorded, lambda: self.system_text + self.history_text + 1)
         return bool(
             self.priced[steps].any() and prompt[steps & ~self.priced].sum() <= _MOST_UNPRICED * prompt[steps].sum()
         )

@@ -192,7 +192,7 @@ def add_basis(
         names = ", ".join(unpriced_names(total))
         document.warn(f"No price is known for {names}. Give one with --price MODEL=IN/OUT[/READ/WRITE].")
     notes = [_READINGS[breakdown.by]] if breakdown.by in _READINGS else []
-    if breakdown.by in ("server", "tool", "content") and not total.sizes_known:
+    if breakdown.guesses_sizes:
         notes.append("The log lacks some definitions, so their sizes are guesses; --catalog gives them.")
     notes += basis(replace(total, unpriced=[]), price_source)
     if left_out:

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from jevbench.arrays import Ints, running_totals
+from jevbench.arrays import running_totals
+from jevbench.snapshot.columns import owners
 from jevbench.snapshot.format import STORED, Part
 from jevbench.storage import private_folder
 
@@ -31,10 +31,10 @@ def numbered(frames: Frames) -> Frames:
     conversations, steps, calls, charges = (frames[table] for table in ("conversations", "steps", "calls", "charges"))
     row = steps.select(row=pl.when(~pl.col("copied")).then((~pl.col("copied")).cum_sum().cast(pl.Int64) - 1))["row"]
     first_step = running_totals(conversations["n_steps"].to_numpy())
-    step_of_charge = first_step[_owners(conversations["n_charges"])] + charges["step"].to_numpy()
+    step_of_charge = first_step[owners(conversations["n_charges"])] + charges["step"].to_numpy()
     return frames | {
-        "steps": steps.with_columns(row, conversation=_owners(conversations["n_steps"])),
-        "calls": calls.with_columns(row.gather(_owners(steps["n_calls"]))),
+        "steps": steps.with_columns(row, conversation=owners(conversations["n_steps"])),
+        "calls": calls.with_columns(row.gather(owners(steps["n_calls"]))),
         "charges": charges.with_columns(row.gather(step_of_charge)),
     }
 
@@ -154,8 +154,3 @@ def _fullness(frames: Frames) -> float:
 
 def _size_on_disk(folder: Path, number: int) -> int:
     return sum(file_of(folder, table, number).stat().st_size for table in STORED)
-
-
-def _owners(counts: pl.Series) -> Ints:
-    """For rows that belong to those of another table, so many to each: which one each belongs to."""
-    return np.arange(len(counts)).repeat(counts.to_numpy())

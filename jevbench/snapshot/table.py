@@ -1,15 +1,16 @@
 """A snapshot as arrays: all that scoring needs, and no log text. Tools are columns, sorted by name."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import date
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, Ints, starts_of_runs
+from jevbench.arrays import Bools, Floats, Ints, numbered, starts_of_runs
 from jevbench.model import Toolset
+from jevbench.snapshot.staged import Staged
 
 HALVES = ("tuning", "validacao", "novos")
 TUNING, VALIDATION, NEW = range(3)
@@ -49,7 +50,7 @@ class Catalogs:
 
 
 @dataclass(frozen=True)
-class Steps:
+class Steps(Staged):
     """One entry per step, conversation by conversation."""
 
     row: Ints  # in the snapshot
@@ -129,7 +130,7 @@ class Tariff(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Usage:
+class Usage(Staged):
     """One entry per step; NaN where the log is silent."""
 
     model: Ints
@@ -168,7 +169,7 @@ OfSteps = TypeVar("OfSteps", bound=Calls | Loads | Charges | Copies | CopiedResu
 
 
 def _take(columns: Columns, rows: Ints) -> Columns:
-    return replace(columns, **{field.name: getattr(columns, field.name)[rows] for field in fields(columns)})
+    return replace(columns, **{each.name: getattr(columns, each.name)[rows] for each in fields(columns)})
 
 
 def _of_kept_steps(columns: OfSteps, keep: Bools) -> OfSteps:
@@ -176,8 +177,8 @@ def _of_kept_steps(columns: OfSteps, keep: Bools) -> OfSteps:
     return replace(kept, step=(np.cumsum(keep) - 1)[kept.step])
 
 
-def _empty(kind: type[OfSteps]) -> OfSteps:
-    return kind(*(np.zeros(0, bool if field.type is Bools else int) for field in fields(kind)))
+def empty(kind: type[OfSteps]) -> OfSteps:
+    return kind(*(np.zeros(0, bool if each.type is Bools else int) for each in fields(kind)))
 
 
 def _server_in(tool: str) -> str:
@@ -186,7 +187,7 @@ def _server_in(tool: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(Staged):
     tools: list[str]
     agents: list[str]
     models: list[str]
@@ -194,12 +195,12 @@ class Table:
     steps: Steps
     calls: Calls
     usage: Usage
-    tariffs: Sequence[Tariff] = (Tariff(""),)
-    loads: Loads = _empty(Loads)  # noqa: RUF009
-    charges: Charges = _empty(Charges)  # noqa: RUF009
-    copies: Copies = _empty(Copies)  # noqa: RUF009
-    copied_results: CopiedResults = _empty(CopiedResults)  # noqa: RUF009
-    copied_loads: Loads = _empty(Loads)  # noqa: RUF009
+    tariffs: Sequence[Tariff] = field(default_factory=lambda: (Tariff(""),))
+    loads: Loads = field(default_factory=lambda: empty(Loads))
+    charges: Charges = field(default_factory=lambda: empty(Charges))
+    copies: Copies = field(default_factory=lambda: empty(Copies))
+    copied_results: CopiedResults = field(default_factory=lambda: empty(CopiedResults))
+    copied_loads: Loads = field(default_factory=lambda: empty(Loads))
     called_elsewhere: Bools | None = None  # agents × tools: at the steps that `part` left out
 
     def __len__(self) -> int:
@@ -297,7 +298,7 @@ class Table:
         """Tuning groups are dealt into folds. Other steps get `n_folds`: the fit that sees all of tuning."""
         tuning = self.half("tuning")
         fold = np.full(len(self), self.n_folds)
-        fold[tuning] = np.unique(self.steps.group[tuning], return_inverse=True)[1] % self.n_folds
+        fold[tuning] = numbered(self.steps.group[tuning])[1] % self.n_folds
         return fold
 
     def training_steps(self, fold: int) -> Bools:
