@@ -276,3 +276,18 @@ def test_an_idle_server_is_named_with_its_cost_where_one_session_is_too_few(cli,
 )
 def test_the_plans_for_real_logs(corpus, plan):
     assert planned(TRACES / "mcp-claude-code" / corpus, group_by="folder") == plan
+
+
+def test_a_change_that_the_last_runs_already_have_is_pointed_out(cli):
+    logs = claude_logs(["Bash", "mcp__idle__a"], ["WebFetch"])
+    first = cli("report", logs).out
+    assert "idle" in first and "would not alter" not in first and "compare LOGS --changed-at DATE" in first
+    for number in range(RUNS - 8, RUNS):
+        path = Path(logs, f"s{number}.jsonl")
+        lines = list(map(json.loads, path.read_text().splitlines()))
+        lines[1]["attachment"]["tools"].pop()
+        write_lines(path, lines)
+    said, when = cli("report", logs, "--timezone", "UTC").out, iso(86_400 * (RUNS - 8) + 4)[:16]
+    assert "would not alter the last 8 runs" in said and f"--changed-at {when} " in said
+    assert "idle" not in cli("report", logs, "--timezone", "UTC", "--since", when).out
+    assert cli("compare", logs, "--timezone", "UTC", "--changed-at", when, "--json").json["after"]["runs"] == 8

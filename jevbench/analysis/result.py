@@ -191,6 +191,7 @@ class Analysis:
             runs=int(table.opens_execution.sum()),
             steps=len(table),
             days=steps.window.zone.first_and_last_day(steps.times[table.steps.row]),
+            clock=steps.window.zone.clock,
             condition=steps.description,
             chat_model=self.pricing.chat_model,
             export_command=command,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jevbench.cost.forecaster import Pull, Pulls, with_pull
+from jevbench.cost.forecaster import Forecaster, Pull, Pulls, with_pull
 from jevbench.cost.lever import EVERY_TOOL, Lever, Part
 from jevbench.cost.plan import Action, Planner
 from jevbench.cost.verdict import Verdict
@@ -13,6 +13,7 @@ from jevbench.measure.intervals import Rate
 from jevbench.measure.policies import POLICIES, WHOLE
 
 _FEW = 0.05  # of the steps
+_LEAST_LATER_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,14 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class LaterRuns:
+    """The log's last runs, on which an action would change nothing: its user may have taken it already."""
+
+    since: float  # seconds since the epoch
+    runs: int
+
+
+@dataclass(frozen=True)
 class Footing:
     """What one action's saving rests on."""
 
@@ -37,6 +46,7 @@ class Footing:
     is_on_tools: bool  # and so was chosen on tuning and tested on validation
     coverage: Rate | None  # on validation, where it takes tools away
     assumes_cache_off: bool  # it turns on a cache, where the log does not say that there was none
+    unaffected: LaterRuns | None
 
 
 @dataclass(frozen=True)
@@ -87,14 +97,14 @@ def outlook_of(planner: Planner, verdict: Verdict, levers: Sequence[Lever], bill
     return Outlook(
         plan=next(each for each in choices if each.is_plan),
         choices=choices,
-        footings=[_footing(planner, action) for action in plan.actions],
+        footings=[_footing(planner, action, plan.pulls[:place]) for place, action in enumerate(plan.actions)],
         calls_per_run=float(today.calls.sum() / runs),
         routed_usd=None if verdict.router_ratio is None else dollars(verdict.router_ratio),
         unrouted_usd=dollars(verdict.rival_ratio),
     )
 
 
-def _footing(planner: Planner, action: Action) -> Footing:
+def _footing(planner: Planner, action: Action, earlier: Pulls) -> Footing:
     workload, pull = planner.forecaster.workload, action.pull
     uncounted = ~workload.cache_recorded[pull.mask[workload.table.steps.agent]]
     return Footing(
@@ -102,4 +112,13 @@ def _footing(planner: Planner, action: Action) -> Footing:
         is_on_tools=bool(pull.lever.parts & EVERY_TOOL),
         coverage=planner.judge.coverage(pull, "validacao") if pull.lever.menus else None,
         assumes_cache_off=Part.BREAKPOINTS in pull.lever.parts and bool(np.mean(uncounted) > _FEW),
+        unaffected=_unaffected(planner.forecaster, earlier, pull),
     )
+
+
+def _unaffected(forecaster: Forecaster, earlier: Pulls, pull: Pull) -> LaterRuns | None:
+    table, at = forecaster.workload.table, forecaster.workload.timeline.at
+    before, after = forecaster.totals(earlier).usd, forecaster.totals(with_pull(earlier, pull)).usd
+    affected = ~np.isclose(before, after, rtol=1e-9, atol=0)[forecaster.cells.of_step]
+    later = table.opens_execution & pull.mask[table.steps.agent] & (at > at[affected].max(initial=-np.inf))
+    return LaterRuns(float(at[later].min()), int(later.sum())) if later.sum() >= _LEAST_LATER_RUNS else None

@@ -1,6 +1,8 @@
 """The first screen: what the runs cost, what to do, how sure that is, and how. It explains each term."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 
 from jevbench.cost.bill import Bill
 from jevbench.cost.lever import Lever
@@ -35,6 +37,7 @@ class Summary:
     runs: int
     steps: int
     days: tuple[str, str] | None  # the first and the last
+    clock: Callable[[float], datetime]  # in the report's time zone
     condition: str | None  # which steps are used, if not all are
     chat_model: str | None  # that the runs were repriced for
     export_command: str | None
@@ -188,6 +191,12 @@ def _doubts(change: str, footing: Footing, summary: Summary) -> list[str]:
             f"{change} assumes that caching is off today, since the log has {lacks}. If it is on, you have "
             "that saving already."
         )
+    if later := footing.unaffected:
+        when = f"{summary.clock(later.since):%Y-%m-%dT%H:%M}"
+        found.append(
+            f"{change} would not alter the last {later.runs:,} runs. If you have made it already, "
+            f"`jevbench compare` with --changed-at {when} says what it saved, and --since {when} plans anew."
+        )
     return found
 
 
@@ -208,7 +217,10 @@ def _add_how(document: Document, summary: Summary, room: Room) -> None:
                     command = None
                 document.add(room.code(paste.lines, paste.language))
         _add_names(document, action, summary.verdict.agents, room)
-    document.add(Text(Prose(_left_to_the_file(summary))))
+    if summary.exported:
+        document.add(Text(Prose(_left_to_the_file(summary))))
+    elif summary.days and room.repeats:
+        document.add(Text("Later, `jevbench compare LOGS --changed-at DATE` says what it really saved."))
 
 
 def _left_to_the_file(summary: Summary) -> str:
