@@ -119,7 +119,7 @@ def test_export_writes_what_the_command_writes(cli, log):
     names = json.loads(jevbench.analyze(log).export(Path("tools.json"), plain=True).read_text())
     assert names and jevbench.analyze(log, router=path).verdict.decision
     with pytest.raises(jevbench.JevbenchError, match="--policy"):
-        jevbench.analyze(log).export("refused.json")
+        jevbench.analyze(log, chat_model="gpt-4.1").export("refused.json")
     assert not Path("refused.json").exists()
 
 

@@ -64,7 +64,7 @@ def test_a_run_on_tuning_shows_nothing_of_validation(cli, log):
     ("arguments", "remedy"),
     [
         ("analise --variante escpo", "Did you mean escopo?"),
-        ("analise", "Give --variante"),
+        ("analise", "Give --variant,"),
         ("analise --variante escopo --metade half", "tuning"),
         ("report --router locl", "Did you mean local?"),
         ("report --group-by x", "task, execution, folder"),

@@ -91,7 +91,7 @@ def test_the_ceiling_holds_across_runs_and_the_resumed_report_is_the_same(ask, s
     for _ in range(2):
         stopped = ask("--teto-usd", 0.0006, code=3)
         assert 0.0004 < server.bill <= 0.0006
-    assert "higher --teto-usd" in stopped.err and not stopped.row("top1", half="validacao", rule="strict")["conclusive"]
+    assert "higher --max-usd" in stopped.err and not stopped.row("top1", half="validacao", rule="strict")["conclusive"]
     assert server.in_flight[:2] == [1, 1] and max(server.in_flight) > 1
     assert figures(ask()) == figures(ask("--saida-dir", "clean"))
 

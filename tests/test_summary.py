@@ -42,6 +42,8 @@ prompt that another has cached. Where a host refuses the first, put it on the
 last block of the last message. On Anthropic's Messages API:
 {"cache_control": {"type": "ephemeral"},
  "system": [{"type": "text", "text": "YOUR PROMPT", "cache_control": {"type": "ephemeral"}}]}
+Or leave the change to `jevbench export`, whose file can also check the saving
+on live traffic.
 """
 NOTHING_TO_GAIN = """\
 jevbench report: log
@@ -223,8 +225,10 @@ def test_a_clients_report_loads_no_slow_library():
     assert "Where the money goes" in output and not {"duckdb", "scipy", "jinja2", "httpx"} & set(output.split())
 
 
-def test_a_text_reply_is_no_tool_in_the_results(cli, log):
-    assert "no tool" in {row["label"] for row in cli("report", log, "--json").rows("error_pair")}
+def test_a_text_reply_reads_as_no_tool_and_keeps_its_name_in_json(cli, log):
+    full = cli("report", log, "--full").out
+    assert "| no tool |" in full and "responder_sem_ferramenta" not in full
+    assert "responder_sem_ferramenta" in {row["label"] for row in cli("report", log, "--json").rows("error_pair")}
 
 
 @given(st.lists(st.text('ab `~#*\\"{}<>|-', max_size=120), min_size=1, max_size=4))

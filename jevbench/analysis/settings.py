@@ -113,5 +113,5 @@ def half_named(name: str) -> str:
 def checked_ceiling(usd: float) -> float:
     """No spend ever compares as over NaN or infinity."""
     if not 0 < usd < math.inf:
-        raise UsageError("--max-usd takes a finite amount above 0.")
+        raise UsageError("--max-usd (--teto-usd) takes a finite amount above 0.")
     return usd

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jevbench import model
 from jevbench.arrays import RESERVED, Bools
 from jevbench.measure.intervals import Rate
 from jevbench.measure.misses import miss_causes
@@ -105,14 +106,19 @@ def _by_agent(card: Scorecard, answers: Answers, among: Bools) -> dict[str, Agen
 
 def _error_pairs(card: Scorecard, answers: Answers, wrong: Bools) -> list[ErrorPair]:
     table, steps = card.study.table, card.oldest_first(wrong)
-    names = {RESERVED: NO_TOOL} | dict(enumerate(table.tools))
-    called = [table.label_names[step] or NO_TOOL for step in steps]
+    names = {RESERVED: model.NO_TOOL} | dict(enumerate(table.tools))
+    called = [table.label_names[step] or model.NO_TOOL for step in steps]
     chosen = [names.get(choice, "?") for choice in answers.choice[steps].tolist()]
     pairs = []
     for (label, choice), times in Counter(zip(called, chosen, strict=True)).most_common(_MOST_ERROR_PAIRS):
         card.value("error_pair", times, label=label, choice=choice)
-        pairs.append(ErrorPair(label, choice, times))
+        pairs.append(ErrorPair(_in_words(label), _in_words(choice), times))
     return pairs
+
+
+def _in_words(name: str) -> str:
+    """JSON keeps the name that a text reply has in requests and answer files."""
+    return NO_TOOL if name == model.NO_TOOL else name
 
 
 def _confusion(table: Table, answers: Answers, answered: Bools, right: Bools) -> ConfusionCounts:
