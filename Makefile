@@ -47,7 +47,6 @@ soak: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
-	$(if $(ARGS),,$(BIN)/python -m benchmarks.integrations)
 
 figures: $(READY)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.figures $(ARGS)

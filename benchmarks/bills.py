@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import TRACES
+from benchmarks.inputs import TRACES
 from jevbench.analysis.costing import Costing
 from jevbench.analysis.pricing import priced_workload
 from jevbench.analysis.settings import Pricing

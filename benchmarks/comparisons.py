@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import jevbench
-from benchmarks.speed import TRACES
+from benchmarks.inputs import TRACES
 from jevbench.arrays import Bools
 from jevbench.measure.comparison import NONE, Contrast, Runs, outcome_of
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import bills, comparisons, needs
+from benchmarks.inputs import TRACES
 from benchmarks.simulations import false_route_rate, interval_coverage
-from benchmarks.speed import TRACES
 from jevbench.measure.intervals import runs_for_non_inferiority, steps_to_show
 from jevbench.measure.study import Study
 from jevbench.routers.builtin import BUILT_IN, BuiltIn

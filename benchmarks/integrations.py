@@ -1,14 +1,12 @@
 """What each integration adds to a model call: P8 with `local` and a log, against the same agent with no router."""
 
-import os
-import tempfile
 import time
 from collections.abc import Callable
-from contextlib import chdir
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 from types import SimpleNamespace
 from typing import Any
 
@@ -77,17 +75,11 @@ def measure(size: str, tools: int, repeats: int) -> None:
             router = jevbench.Router.load(file, log="routed.jsonl")
             runs = [agent(module, workload, provider.url, chosen) for chosen in (router, None)]
             turns = [[milliseconds_a_call(run, task, provider) for run in runs] for task in tasks]
-            routed, bare = map(min, zip(*turns, strict=True))
+            routed, bare = map(median, zip(*turns, strict=True))
             row(f"{name}, {size}: {routed - bare:+.1f} ms", routed, bare, None, unit="ms")
 
 
-def main() -> None:
+def integrations() -> None:
     heading("CPU time of a call to the Responses API with each integration, against the framework alone")
-    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        os.environ["JEVBENCH_HOME"] = f"{scratch}/home"
-        for size, (tools, repeats) in SIZES.items():
-            measure(size, tools, repeats)
-
-
-if __name__ == "__main__":
-    main()
+    for size, (tools, repeats) in SIZES.items():
+        measure(size, tools, repeats)

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.speed import TRACES
+from benchmarks.inputs import TRACES
 from jevbench.jsontext import compact
 from jevbench.masking import mask, secrets_in
 from jevbench.sources.findings import Findings

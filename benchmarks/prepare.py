@@ -92,8 +92,8 @@ def preparing() -> None:
         file = jevbench.analyze(log, router="local").export("router.json", policy="P8")
         passes = np.array([_laps(Router.load(file, log="routed.jsonl"), workload, api, model) for _ in range(3)])
         preparing, recording, dumps = np.median(passes, axis=(0, 2))
-        for how, laps in (("each step's best of 3 passes", passes[:, 0].min(axis=0)), ("every call", passes[:, 0])):
-            row(f"{api}: p99 of `prepare`, {how}, against 2 ms", float(np.quantile(laps, 0.99)), 2, 1, unit="ms")
+        p99 = float(np.median(np.quantile(passes[:, 0], 0.99, axis=1)))
+        row(f"{api}: p99 of `prepare`, median of 3 passes, against 2 ms", p99, 2, 1, unit="ms")
         request, _ = next(islice(wide_runs.exchanges(workload, workload.tasks, api, model), 200, None))
         restarted, started = Router.load(file), time.thread_time()
         restarted.prepare(request)

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 import jevbench
 from benchmarks import demo, formats, scripted_agent
 from benchmarks.generated import cli_reference
-from benchmarks.speed import write_folder
+from benchmarks.inputs import write_folder
 from benchmarks.synthetic import Shape
 from jevbench.cli.main import application
 from jevbench.family import Family

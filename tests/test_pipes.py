@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.speed import write_folder
+from benchmarks.inputs import write_folder
 from benchmarks.synthetic import Shape
 from tests.helpers import messages, write_json
 
