@@ -81,9 +81,21 @@ def take(values: Array, rows: Ints | slice) -> Array:
 
 def distinct(values: NDArray[np.integer]) -> tuple[Ints, NDArray[np.unsignedinteger]]:
     """A position of each distinct value, by ascending value; and each value's number among them, in few bytes."""
-    ordered = np.sort(values)
-    ordered = ordered[starts_of_runs(ordered)]
+    ordered = sorted_set(values)
     number = ordered.searchsorted(values)
     position = np.empty(len(ordered), int)
     position[number] = np.arange(len(values))
     return position, number.astype(np.min_scalar_type(len(ordered)))
+
+
+def whole_runs(opens_run: Bools, size: int) -> list[slice]:
+    """Batches of about this size, each from the start of a run. The first entry opens one."""
+    starts = np.flatnonzero(opens_run)
+    cuts = starts[starts_of_runs(starts // size)].tolist()
+    return list(map(slice, cuts, [*cuts[1:], len(opens_run)]))
+
+
+def sorted_set(values: Array) -> Array:
+    """As `np.unique`, which is several times slower where many integers are distinct."""
+    ordered = np.sort(values)
+    return ordered[starts_of_runs(ordered)]  # type: ignore[return-value]

@@ -12,6 +12,7 @@ from jevbench.arrays import distinct, slim, take
 from jevbench.cost import cache, forecast
 from jevbench.cost.assumptions import EVERY_SET
 from jevbench.cost.forecaster import Pull
+from jevbench.measure import study
 from jevbench.routers import forecasting
 from jevbench.routers.protocol import Replay
 from jevbench.routers.replaying import predict
@@ -74,6 +75,16 @@ def test_an_agents_totals_do_not_depend_on_the_others_levers(analysis):
         direct = forecaster.totals_of(forecaster.setup(mixed, assumptions))
         for name, values in vars(forecaster.totals(mixed, assumptions)).items():
             assert np.allclose(values, getattr(direct, name), rtol=1e-9, atol=1e-12), (lever.action, name)
+
+
+def test_menus_are_the_same_in_small_batches(analysis, monkeypatch):
+    whole, answers = analysis.lineup.study, analysis.lineup.free()
+    expected = {policy: whole.matrix(answers, policy) for policy in whole.policies(answers)}
+    assert expected["P5"][1].common > 0
+    monkeypatch.setattr(study, "_BATCH_CELLS", 300)
+    for policy, (matrix, threshold) in expected.items():
+        found = whole.matrix(answers, policy)
+        assert np.array_equal(found[0], matrix) and found[1] == threshold, policy
 
 
 def test_workers_give_the_same_scores(analysis, monkeypatch):

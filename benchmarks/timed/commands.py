@@ -25,10 +25,10 @@ _PROGRAMS = {
 
 
 def _measure(steps: int) -> None:
-    heading(f"{steps:,} steps of Anthropic messages, against importing the libraries and parsing the log with json")
+    heading(f"{steps:,} steps in ATIF, against importing the libraries and parsing the log with json")
     before, after = Path(f"before-{steps}").absolute(), Path(f"after-{steps}").absolute()
-    write_folder(after.name, replace(_SHAPE, steps=steps, seed=SEED + 2), "anthropic")
-    paths = write_folder(before.name, replace(_SHAPE, steps=steps), "anthropic")
+    write_folder(after.name, replace(_SHAPE, steps=steps, seed=SEED + 2), "atif")
+    paths = write_folder(before.name, replace(_SHAPE, steps=steps), "atif")
     half_way = datetime.fromtimestamp(START + _SECONDS_A_STEP * steps / 2, UTC).isoformat()
 
     commands: dict[str, Callable[[], Timing]] = {

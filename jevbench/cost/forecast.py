@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jevbench.arrays import Floats, Ints, starts_of_runs
+from jevbench.arrays import Floats, Ints, starts_of_runs, whole_runs
 from jevbench.cost.cache import BATCH, Lookups, Prompts, Segment, simulate
 from jevbench.cost.setup import END, HISTORY, Places, Setup
 
@@ -38,18 +38,12 @@ def forecast(setup: Setup) -> Forecast:
     step, requests = _as_requests(setup)
     found = look_up(requests)
     usd, prompt, read, written = (np.empty(len(setup.times)) for _ in range(4))
-    for batch in _batches(requests.timeline.thread):
+    for batch in whole_runs(starts_of_runs(requests.timeline.thread), BATCH):
         priced = _priced(requests.take(batch), found.take(batch))
         own, first = slice(step[batch.start], step[batch.stop - 1] + 1), np.flatnonzero(starts_of_runs(step[batch]))
         usd[own] = np.bincount(step[batch] - own.start, priced.usd) + setup.fee[own]
         prompt[own], read[own], written[own] = priced.prompt[first], priced.read[first], priced.written[first]
     return Forecast(usd=usd, calls=setup.times + setup.follow_up.times, prompt=prompt, read=read, written=written)
-
-
-def _batches(thread: Ints) -> list[slice]:
-    """Whole threads, few enough for their arrays to stay in the processor's cache."""
-    starts = np.unique(thread.searchsorted(thread[::BATCH])).tolist()
-    return list(map(slice, starts, [*starts[1:], len(thread)]))
 
 
 def _priced(requests: Setup, found: Lookups) -> Forecast:

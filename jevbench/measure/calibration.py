@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jevbench.arrays import Bools, Ints, Scores
+from jevbench.arrays import Bools, Ints, Scores, sorted_set
 from jevbench.measure.intervals import wilson
 from jevbench.measure.policies import Habits, Threshold
 from jevbench.snapshot.table import Table
@@ -29,7 +29,7 @@ def _habits(table: Table, fold: int) -> tuple[np.ndarray, ...]:
         return (counts / np.maximum(1, np.bincount(agent, minlength=n_agents))[:, None]).astype(np.float32)
 
     def once_per_group(values: Ints, width: int) -> Ints:
-        return np.unique(steps.group[step] * width + values) % width
+        return sorted_set(steps.group[step] * width + values) % width
 
     cell = steps.agent[step] * n_tools + tool
     group_share = share(once_per_group(cell, max(1, n_agents * n_tools)), once_per_group(steps.agent[step], n_agents))
@@ -64,6 +64,6 @@ def calibrate(needed: Scores, group: Ints, coverage: float) -> float:
     the step's group. The rank is that of split conformal prediction, interpolated; ties with the threshold stay in.
     """
     rank = (1 - coverage) * (len(needed) + 1)
-    if rank < 1 - 1e-9 or len(np.unique(group)) < MIN_GROUPS:
+    if rank < 1 - 1e-9 or len(sorted_set(group)) < MIN_GROUPS:
         return 0.0
     return max(0.0, float(np.quantile(needed, 1 - coverage, method="weibull")) * (1 - _ROUNDING))

@@ -48,23 +48,30 @@ class Serving:
     def some_call(self, menus: Bools) -> Bools:
         return self._per_step(np.maximum, menus)
 
-    def every_call(self, offer: Offer) -> Offer:
-        """For menus, whether all calls are served; for scores, the highest threshold at which they are."""
-        return self._per_step(np.minimum, offer)
+    def every_call(self, offer: Offer, first_step: int = 0) -> Offer:
+        """For menus, whether all calls are served; for scores, the highest threshold at which they are.
+
+        `offer` has a row for each step from `first_step` on, and may end before the table does.
+        """
+        return self._per_step(np.minimum, offer, first_step)
 
     def _catalogs(self, calls: Ints) -> Ints:
         return self._table.steps.catalog[self._table.calls.step[calls]]
 
-    def _per_step(self, combine: np.ufunc, offer: Offer) -> Offer:
+    def _per_step(self, combine: np.ufunc, offer: Offer, first_step: int = 0) -> Offer:
         calls = self._table.calls
-        best = offer[calls.step, calls.tool]
+        first_call, end = calls.step.searchsorted([first_step, first_step + len(offer)])
+        row = calls.step[first_call:end] - first_step
+        best = offer[row, calls.tool[first_call:end]]
         for served, tools in self._stand_ins:
+            served = served[slice(*served.searchsorted([first_call, end]))]
             catalog = self._catalogs(served)
             for column in np.flatnonzero(tools.any(0)):
-                eligible = served[tools[catalog, column]]
-                best[eligible] = np.maximum(best[eligible], offer[calls.step[eligible], column])
-        per_step = np.zeros_like(offer, shape=len(self._table))
-        per_step[calls.step] = best
-        of_several = np.flatnonzero((self._table.n_calls > 1)[calls.step])
-        combine.at(per_step, calls.step[of_several], best[of_several])
+                eligible = served[tools[catalog, column]] - first_call
+                best[eligible] = np.maximum(best[eligible], offer[row[eligible], column])
+        per_step = np.zeros_like(offer, shape=len(offer))
+        per_step[row] = best
+        with_next = np.flatnonzero(row[1:] == row[:-1])
+        for of_several in (with_next, with_next + 1):
+            combine.at(per_step, row[of_several], best[of_several])
         return per_step

@@ -1,11 +1,12 @@
 """Routers and policies scored on one table, each computed once."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, Ints, distinct
+from jevbench.arrays import Bools, Floats, Ints, Scores, distinct, whole_runs
 from jevbench.measure.calibration import learn_habits, learn_threshold
 from jevbench.measure.equivalence import RULES, Serving
 from jevbench.measure.intervals import Rate, rate
@@ -26,6 +27,7 @@ from jevbench.snapshot.table import BOTH, Table
 
 MOST_GAPS = 0.05
 MIN_NARROWED = 0.5  # a router that narrows fewer steps is not worth running
+_BATCH_CELLS = 2**18  # steps × tools
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def _row_hashes(matrix: Bools) -> np.ndarray:
     salts = np.random.default_rng(0).integers(2**64, size=(packed.shape[1], 256), dtype=np.uint64)
     hashes = np.zeros(len(matrix), np.uint64)
     for column, salt in zip(packed.T, salts, strict=True):
-        hashes ^= salt[column]
+        hashes ^= salt.take(column)
     return hashes
 
 
@@ -172,28 +174,43 @@ class Study:
     def matrix(self, answers: Answers, policy: str) -> tuple[Bools, Threshold]:
         """A policy's menus, and its threshold."""
         table, steps = self.table, self.table.steps
-        batch = Batch(
-            offered=table.offered,
-            answered=answers.ok,
-            choice=answers.choice,
-            ranking=answers.ranking,
-            previous=steps.previous,
-            probabilities=answers.probabilities,
-            after_text=steps.after_text,
-            opens_execution=table.opens_execution,
-            habits=self.habits[0],
-            habit_row=self.habits[1],
-            declared=table.catalogs.declared[steps.catalog],
-        )
         threshold = self.frozen.threshold if self.frozen else Threshold()
+        probabilities = cache(answers.probabilities)
         if POLICIES[policy].scores and not self.frozen and table.has_tool.any():
             tuning = self.with_tool("tuning") & (answers.ok | (not POLICIES[policy].routed))
-            needed = self.serving["equivalence"].every_call(policy_scores(policy, batch))
-            threshold = learn_threshold(table, needed, tuning, self.coverage)
-        matrix = menus(policy, batch, threshold.of(table.agents)[steps.agent])
+            needed = [
+                self.serving["equivalence"].every_call(policy_scores(policy, batch), rows.start)
+                for rows, batch in self._batches(answers, probabilities)
+            ]
+            threshold = learn_threshold(table, np.concatenate(needed), tuning, self.coverage)
+        matrix, by_agent = np.empty_like(table.offered), threshold.of(table.agents)
+        for rows, batch in self._batches(answers, probabilities):
+            matrix[rows] = menus(policy, batch, by_agent[steps.agent[rows]])
         unscored = np.flatnonzero(~table.half(BOTH))
         matrix[unscored] = table.offered[unscored]
         return matrix, threshold
+
+    def _batches(self, answers: Answers, probabilities: Callable[[], Scores]) -> Iterator[tuple[slice, Batch]]:
+        """Of whole executions, so that a policy's scores for every tool never stand in memory at once."""
+        table, steps, answered = self.table, self.table.steps, answers.ok
+
+        def batch(rows: slice) -> Batch:
+            return Batch(
+                offered=table.offered[rows],
+                answered=answered[rows],
+                choice=answers.choice[rows],
+                ranking=answers.ranking[rows],
+                previous=steps.previous[rows],
+                probabilities=lambda: probabilities()[rows],
+                after_text=steps.after_text[rows],
+                opens_execution=table.opens_execution[rows],
+                habits=self.habits[0],
+                habit_row=self.habits[1][rows],
+                declared=table.catalogs.declared[steps.catalog[rows]],
+            )
+
+        for rows in whole_runs(table.opens_execution, _BATCH_CELLS // (len(table.tools) + 1) + 1):
+            yield rows, batch(rows)
 
     def menus(self, answers: Answers, policy: str) -> Menus:
         key = (answers if POLICIES[policy].routed else None, policy)
