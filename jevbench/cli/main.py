@@ -31,6 +31,7 @@ from jevbench.cli.flags import flattened, option
 from jevbench.cli.help import CommandsByJob, OptionsInPanels
 from jevbench.disk_errors import explaining_disk_errors
 from jevbench.errors import JevbenchError
+from jevbench.memory import expect_short_lived_data
 from jevbench.report.text import printable
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -89,7 +90,7 @@ def application(only: str | None = None) -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     # The matrices are small, and extra BLAS threads only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000)  # most objects here are short-lived and in no cycle; looking for cycles is the cost
+    expect_short_lived_data()
     words = [word for word in (sys.argv[1:] if arguments is None else arguments) if word != "--"]
     try:
         with explaining_disk_errors():

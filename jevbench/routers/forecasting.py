@@ -3,7 +3,6 @@
 Workers import this module, so it loads no data library.
 """
 
-import gc
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ from contextlib import closing
 from functools import lru_cache, partial
 from typing import Protocol, TypeVar
 
+from jevbench.memory import expect_short_lived_data
 from jevbench.model import Toolset
 from jevbench.processes import WorkerPool
 from jevbench.routers.features import read
@@ -76,7 +76,7 @@ _in_worker: _Folds
 def _prepare(models: Sequence[Local], toolsets: Sequence[Toolset]) -> None:
     global _in_worker
     _in_worker = _Folds(models, toolsets)
-    gc.set_threshold(200_000)
+    expect_short_lived_data()
 
 
 def _forecast(fold: int, catalog: int, glimpses: Glimpses) -> Forecast:
