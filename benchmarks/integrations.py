@@ -24,7 +24,7 @@ INTEGRATIONS = {
     "Pydantic AI": ("pydantic_ai", "pydantic_ai"),
     "LiteLLM": ("litellm", "litellm"),
 }
-TURNS = 3
+TURNS = 5
 
 
 def through_litellm(workload: Workload, url: str, router: jevbench.Router | None) -> Callable[[Task], object]:
@@ -62,7 +62,7 @@ def milliseconds_a_call(run: Callable[[Task], object], task: Task, provider: Pro
 
 
 def measure(size: str, tools: int, repeats: int) -> None:
-    workload = generate(seed=1, tools=tools, tasks=40 + TURNS, kinds=2, surprise=0)
+    workload = generate(seed=1, tools=tools, tasks=41 + TURNS, kinds=2, surprise=0)
     past, tasks = workload.tasks[:40], [replace(task, steps=task.steps * repeats) for task in workload.tasks[40:]]
     analysis = jevbench.analyze(record(workload, past, Path(f"{tools}.jsonl")), router="local")
     file = analysis.export(f"{tools}.json", policy="P8")
@@ -75,6 +75,7 @@ def measure(size: str, tools: int, repeats: int) -> None:
             router = jevbench.Router.load(file, log="routed.jsonl")
             runs = [agent(module, workload, provider.url, chosen) for chosen in (router, None)]
             turns = [[milliseconds_a_call(run, task, provider) for run in runs] for task in tasks]
+            del turns[0]  # which also imports modules, and reads the tools for the first time
             routed, bare = map(median, zip(*turns, strict=True))
             row(f"{name}, {size}: {routed - bare:+.1f} ms", routed, bare, None, unit="ms")
 

@@ -11,7 +11,7 @@ import numpy as np
 import jevbench
 from benchmarks import wide_runs
 from benchmarks.provider import Provider, Task, Workload, generate, run_task
-from benchmarks.timing import heading, row
+from benchmarks.timing import heading, python, row
 from jevbench import Router
 from jevbench.jsontext import Json
 
@@ -24,7 +24,10 @@ SET_UPS = {
     "GPT-5.5": ("responses", "gpt-5.5", {}),
     "GPT-5.6": ("responses", "gpt-5.6-terra", {}),
 }
+_TIMED_MODELS = {"messages": "claude-sonnet-5", "responses": "gpt-5.4"}
 _TIMED_STEPS = range(175, 225)
+_OBJECTS = {"the same objects": False, "fresh objects": True}  # fresh ones are what a proxy or a server gets
+_TURNS = 3
 
 
 @dataclass(frozen=True)
@@ -66,37 +69,68 @@ def forecasts() -> None:
             row(what, 100 * found.usd / unrouted.usd, 100 * promise.cost_ratio, None, unit="%")
 
 
-def _laps(router: Router, workload: Workload, api: str, model: str) -> np.ndarray:
+def _laps(file: Path, workload: Workload, api: str, is_fresh: bool) -> np.ndarray:
     """Milliseconds of `prepare`, `record` and `json.dumps`, for the timed steps of 12 conversations."""
-    laps = []
+    router, laps = Router.load(file, log="routed.jsonl"), []
     for start in range(400, 880, 40):
-        conversation = wide_runs.exchanges(workload, workload.tasks[start : start + 40], api, model)
-        for step, (request, reply) in enumerate(islice(conversation, _TIMED_STEPS.stop)):
+        conversation = wide_runs.exchanges(workload, workload.tasks[start : start + 40], api, _TIMED_MODELS[api])
+        for step, (request, reply) in islice(enumerate(conversation), _TIMED_STEPS.start - 1, _TIMED_STEPS.stop):
+            request = json.loads(json.dumps(request)) if is_fresh else request
             times = [time.thread_time()]
-            _, decision = router.prepare(request)
+            body, decision = router.prepare(request)
+            times.append(time.thread_time())
+            json.dumps(body)  # as an SDK does, which also leaves the processor's caches as it would
             times.append(time.thread_time())
             decision.record(reply)
             times.append(time.thread_time())
             assert decision.deferred and decision.fallback is None
+            del body, decision  # or the next step would be charged for freeing this request
             if step in _TIMED_STEPS:
-                json.dumps(request)  # as an SDK does, which also leaves the processor's caches as it would
-                laps.append(np.diff([*times, time.thread_time()]))
+                laps.append(np.diff(times))
     return 1000 * np.array(laps).T
 
 
+_RESTART = """
+import json, sys, time
+from jevbench import Router
+router, request = Router.load(sys.argv[1]), json.load(open(sys.argv[2]))
+started = time.thread_time()
+assert router.prepare(request)[1].insertions
+print(1000 * (time.thread_time() - started))
+"""
+
+
+def _figures(file: Path, workload: Workload, api: str, is_fresh: bool) -> list[float]:
+    preparing, dumps, recording = _laps(file, workload, api, is_fresh)
+    return [np.quantile(preparing, 0.99), *np.median([preparing, recording, dumps], axis=1)]
+
+
 def preparing() -> None:
-    heading("P8 with the local router, on 500 tools and 175 to 225 steps of history, in CPU time")
+    heading(
+        f"P8 with the local router, on 500 tools and 175 to 225 steps of history: CPU time, median of {_TURNS} turns"
+    )
     workload = generate(seed=2027, tools=500, tasks=880, kinds=60)
-    for api, model in (("messages", "claude-sonnet-5"), ("responses", "gpt-5.4")):
+    for api, model in _TIMED_MODELS.items():
         log = wide_runs.record(workload, workload.tasks[:400], api, model, Path(f"{api}.jsonl"))
         file = jevbench.analyze(log, router="local").export("router.json", policy="P8")
-        passes = np.array([_laps(Router.load(file, log="routed.jsonl"), workload, api, model) for _ in range(3)])
-        preparing, recording, dumps = np.median(passes, axis=(0, 2))
-        p99 = float(np.median(np.quantile(passes[:, 0], 0.99, axis=1)))
-        row(f"{api}: p99 of `prepare`, median of 3 passes, against 2 ms", p99, 2, 1, unit="ms")
+        turns = [[_figures(file, workload, api, is_fresh) for is_fresh in _OBJECTS.values()] for _ in range(_TURNS)]
+        for objects, (p99, preparing, recording, dumps) in zip(_OBJECTS, np.median(turns, axis=0), strict=True):
+            row(f"{api}, {objects}: p99 of `prepare`, against 2 ms", p99, 2, 1, unit="ms")
+            for what, spent in (("prepare", preparing), ("record", recording)):
+                row(
+                    f"{api}, {objects}: median `{what}`, against `json.dumps` of the body",
+                    spent,
+                    dumps,
+                    None,
+                    unit="ms",
+                )
         request, _ = next(islice(wide_runs.exchanges(workload, workload.tasks, api, model), 200, None))
-        restarted, started = Router.load(file), time.thread_time()
-        restarted.prepare(request)
-        cold = 1000 * (time.thread_time() - started)
-        for what, spent in (("median `prepare`", preparing), ("median `record`", recording), ("after a restart", cold)):
-            row(f"{api}: {what}, against `json.dumps` of the request", spent, dumps, None, unit="ms")
+        Path("request.json").write_text(json.dumps(request))
+        first = np.median([float(python(_RESTART, file, "request.json").output) for _ in range(_TURNS)])
+        row(
+            f"{api}: first call of a new process, at step 200, against `json.dumps`",
+            float(first),
+            dumps,
+            None,
+            unit="ms",
+        )

@@ -15,6 +15,7 @@ from jevbench.errors import JevbenchError
 from jevbench.routers import regression
 from jevbench.routers.builtin import BuiltIn
 from jevbench.routers.lessons import DISCOUNT, contenders, lessons_of
+from jevbench.routers.protocol import LiveStep
 from jevbench.routers.second_stage import is_clearly_positive
 from jevbench.runtime.file import FORMAT, read_router_file
 from jevbench.snapshot.importer import Logs, import_logs
@@ -102,10 +103,10 @@ def test_a_live_step_has_the_replays_need():
     runs = conversations(Shape(steps=500, jobs_per_run=2, rare_tools=40, schema_fields=1, result_words=4))
     snapshot, table, built_in = replayed(write_runs("log.jsonl", runs))
     model, need = built_in.learned("local", CONVERSATION), built_in.answers("local", CONVERSATION).need()
-    indexes = list(map(model.index, table.catalogs.toolsets))
+    answerers = [model.live("", tools) for tools in table.catalogs.toolsets]
     steps = np.flatnonzero(table.half("validacao"))
     for step, (_, state) in zip(steps, snapshot.states(steps, CONVERSATION.unmasked()), strict=True):
-        live = model.need(state, indexes[table.steps.catalog[step]])
+        live = answerers[table.steps.catalog[step]](LiveStep(CONVERSATION.name, None, state.copy)).need()[0]
         assert live == pytest.approx(need[step][table.offered[step]], rel=1e-4)
     assert not need[~table.offered].any() and need[steps].max() > 0.5
 

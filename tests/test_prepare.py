@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 import anthropic
 import pytest
-from anthropic.types import Message
+from anthropic.types import Message, ToolUseBlock
 from hypothesis import given
 from hypothesis import strategies as st
 from openai.types.responses import ResponseFunctionToolCall
@@ -95,7 +95,7 @@ def test_a_chat_through_litellm_defers_on_claude_and_sees_its_searches():
     assert references["content"] == [{"type": "tool_reference", "tool_name": "find"}]
     assert appended_by_step(decision) == {0: ["find"], 1: ["refund"]}
     assert prepared(shop(), body, api="litellm")[0] == body
-    assert prepared(shop(), request, fallback='api="litellm"')[0] == request
+    assert prepared(shop(), request, fallback="/v1/messages")[0] == request
     opening = Chat.request([user()], model=request["model"], reasoning_effort="low")
     assert prepared(shop(), opening, api="litellm", fallback="thinking")[1].insertions == []
 
@@ -294,6 +294,35 @@ def test_a_history_or_a_tool_that_is_edited_in_place_is_read_again():
     request["tools"][2]["description"] = "long " * 1000
     request["messages"][0]["content"] = "Refund order 8."
     assert prepared(router, request)[1].appended == []
+
+
+def test_a_schema_or_an_sdks_object_that_is_edited_in_place_is_read_again():
+    router, request = shop(), Anthropic.request([user()])
+    assert prepared(router, request)[1].appended == ["find"]
+    request["tools"][0]["input_schema"]["description"] = "long " * 1000
+    assert prepared(router, request)[1].appended == []
+
+    request["messages"] += [*turn(Anthropic, "find"), *turn(Anthropic, "close")]
+    call = request["messages"][1]["content"][0] = ToolUseBlock(**request["messages"][1]["content"][0])
+    assert appended_by_step(prepared(router, request)[1])[1] == ["refund"]
+    call.name = "refund"
+    assert appended_by_step(prepared(router, request)[1])[1] == ["mail"]
+
+
+@BOTH
+def test_fresh_objects_get_the_same_body_as_reused_ones_and_share_nothing_with_earlier_ones(api):
+    reusing, renewing, history = shop(), shop(), [user()]
+    tools = [api.tool(name) for name in NAMES]
+    for name in NAMES:
+        request = api.request(history, tools)
+        fresh = json.loads(json.dumps(request))
+        body = prepared(renewing, fresh)[0]
+        assert body == prepared(reusing, request)[0]
+        for part in [*body["tools"], *fresh["tools"], *fresh[api.history_key]]:
+            for inner in (*part.values(), part):
+                if isinstance(inner, dict | list):
+                    inner.clear()
+        history += turn(api, name)
 
 
 @BOTH

@@ -334,3 +334,14 @@ def test_a_holdout_applies_to_route_too():
 def test_a_bad_share_is_refused(share):
     with pytest.raises(ValueError, match="holdout"):
         shop(holdout=share)
+
+
+def test_a_schema_that_is_edited_in_place_is_logged_as_each_call_had_it():
+    router, request = Router(log="log.jsonl"), Anthropic.request([{"role": "user", "content": "Hello."}])
+    for required in (["a"], ["b"], ["a"]):
+        request["tools"][0]["input_schema"]["required"] = required
+        router.prepare(request)[1].record(Anthropic.reply(text="Hi."))
+    lines = [json.loads(line) for line in Path("log.jsonl").read_text().splitlines()]
+    parts = {line["part"]: line["value"] for line in lines if "part" in line}
+    logged = [parts[line["tools"]][0]["input_schema"]["required"] for line in lines if "call" in line]
+    assert logged == [["a"], ["b"], ["a"]]

@@ -4,9 +4,9 @@ The first guesses the next tool: a softmax over the tools on offer, linear in a 
 weighs that guess against other evidence, once for the next tool, and once for each tool that the run will soon need.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -14,13 +14,13 @@ import numpy as np
 from msgspec import Struct
 
 from jevbench.arrays import Bools, Ints, Scores
-from jevbench.jsontext import Json
 from jevbench.model import Toolset
 from jevbench.routers.answers import Answers, from_probabilities
 from jevbench.routers.features import Reading, read
 from jevbench.routers.matching import N_SIGNALS, USED, Profile, ToolIndex, share_of_best
 from jevbench.routers.precedents import Precedents
 from jevbench.routers.protocol import LiveStep
+from jevbench.routers.words import bags_of
 from jevbench.sparse import ABSENT, Sparse, numbered, numbers_of
 from jevbench.state.glimpses import glimpses_of
 
@@ -47,6 +47,7 @@ EVIDENCE = (
 _LEAST_LOGIT = -60
 _LEAST_GUESS = -16
 _LEAST_SHARE = 0.02
+_LIVE_REQUESTS = 256
 
 
 class Forecast(NamedTuple):
@@ -57,6 +58,22 @@ class Forecast(NamedTuple):
 
     def as_answers(self, variant: str) -> Answers:
         return from_probabilities("local", variant, self.probabilities, self.need)
+
+
+class RequestEvidence(NamedTuple):
+    """Distinct requests × tools: what follows from a request's words alone."""
+
+    precedent: Scores
+    relevance: Scores
+    server_relevance: Scores
+
+
+class _Columns(NamedTuple):
+    """For each tool of an index."""
+
+    own: Ints  # where it stands in `Local._matrix`
+    precedent: Ints  # and among the precedents
+    usual: Scores  # the logarithm of its share of turns
 
 
 @dataclass(slots=True)
@@ -108,39 +125,36 @@ class Local(Struct, dict=True, omit_defaults=True, tag="local", tag_field="kind"
             raise ValueError(f"the local router weighs unknown evidence: {', '.join(sorted(unknown))}")
 
     def live(self, agent: str, tools: Toolset) -> Callable[[LiveStep], Answers]:
-        index = self.index(tools)
-        return lambda step: self.forecast(read(glimpses_of([step.state()])), index).as_answers(step.variant)
+        index = ToolIndex(tools, self.profiles)
 
-    def index(self, tools: Toolset) -> ToolIndex:
-        """Slow for a large catalog, so callers keep it."""
-        return ToolIndex(tools, self.profiles)
+        @lru_cache(maxsize=_LIVE_REQUESTS)  # every step of a turn has the same one
+        def of_request(request: str) -> RequestEvidence:
+            return self._of_requests(*bags_of([request]), index)
 
-    def need(self, state: Json, index: ToolIndex) -> Scores:
-        """One live step's row of `Answers.need`, for `index.names`."""
-        row: Scores = self.forecast(read(glimpses_of([state])), index).need[0]
-        return row
+        def answer(step: LiveStep) -> Answers:
+            reading = read(glimpses_of([step.state()]))
+            return self.forecast(reading, index, of_request(reading.texts[0])).as_answers(step.variant)
 
-    def forecast(self, reading: Reading, index: ToolIndex) -> Forecast:
-        evidence = self.evidence(reading, index)
+        return answer
+
+    def forecast(self, reading: Reading, index: ToolIndex, of_requests: RequestEvidence | None = None) -> Forecast:
+        evidence = self.evidence(reading, index, of_requests)
         for_next, for_need = evidence.guess + _weighted(self._second_stage, evidence.values)
         probabilities = np.exp(log_softmax(for_next))
         need = 1 / (1 + np.exp(-np.maximum(for_need, _LEAST_LOGIT)))
         # Need is learned on tools that are new to the run. One that it has called is loaded, as a rule.
         return Forecast(probabilities, np.where(evidence.used, probabilities, need))
 
-    def evidence(self, reading: Reading, index: ToolIndex) -> Evidence:
-        own_column, precedent_column = self._columns(index)
+    def evidence(self, reading: Reading, index: ToolIndex, of_requests: RequestEvidence | None = None) -> Evidence:
+        """Pass `of_requests` where that part is known already."""
+        own_column, _, usual = self._columns(index)
         signals = index.signals(reading)
         learned = self._vocabulary.features(reading) @ self._matrix
         guess = log_softmax(_weighted(self._signal_weights, signals)[0] + learned[:, own_column])
 
-        requests, terms = reading.requests()
-        weighted, vectors = self.precedents.weigh(requests, terms)
-        expected = self.precedents.expected(vectors)[:, precedent_column]
-        by_request = index.relevance(weighted, terms)
-        request, used = reading.text[0], signals[USED]
-        precedent, relevance = np.log(np.maximum(expected, 0) + _LEAST_SHARE)[request], by_request[request]
-        usual = np.log(self.precedents.usual[precedent_column])
+        of_requests = of_requests or self._of_requests(*reading.requests(), index)
+        precedent, relevance, server_relevance = (part.take(reading.text[0], 0) for part in of_requests)
+        used = signals[USED]
         bounded, fresh = np.maximum(guess, _LEAST_GUESS), reading.glimpses.fresh[:, None]
         named = {
             "guess": bounded,
@@ -152,7 +166,7 @@ class Local(Struct, dict=True, omit_defaults=True, tag="local", tag_field="kind"
             "relevance": relevance,
             "relevance when fresh": relevance * fresh,
             "relevance by usual": relevance * usual,
-            "server relevance": share_of_best(index.server_means(by_request**2))[request],
+            "server relevance": server_relevance,
             "server used": index.server_means(used) > 0,
             "used": used,
             "always": 1,
@@ -164,6 +178,16 @@ class Local(Struct, dict=True, omit_defaults=True, tag="local", tag_field="kind"
         for row, name in enumerate(EVIDENCE):
             values[row] = named[name]
         return Evidence(guess, values, used > 0)
+
+    def _of_requests(self, requests: Sparse, terms: Sequence[str], index: ToolIndex) -> RequestEvidence:
+        weighted, vectors = self.precedents.weigh(requests, terms)
+        expected = self.precedents.expected(vectors)[:, self._columns(index).precedent]
+        relevance = index.relevance(weighted, terms)
+        return RequestEvidence(
+            precedent=np.log(np.maximum(expected, 0) + _LEAST_SHARE),
+            relevance=relevance,
+            server_relevance=share_of_best(index.server_means(relevance**2)),
+        )
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -188,14 +212,14 @@ class Local(Struct, dict=True, omit_defaults=True, tag="local", tag_field="kind"
         return np.array([[weights.get(name, 0) for name in EVIDENCE] for weights in heads], np.float32)
 
     @cached_property
-    def _known_columns(self) -> WeakKeyDictionary[ToolIndex, tuple[Ints, Ints]]:
+    def _known_columns(self) -> WeakKeyDictionary[ToolIndex, _Columns]:
         return WeakKeyDictionary()
 
-    def _columns(self, index: ToolIndex) -> tuple[Ints, Ints]:
-        """Where each tool of the index stands in `_matrix`, and among the precedents."""
+    def _columns(self, index: ToolIndex) -> _Columns:
         if index not in self._known_columns:
             own = numbers_of(index.names, numbered(self.tools)) + 2
-            self._known_columns[index] = own, numbers_of(index.names, numbered(self.precedents.tools))
+            precedent = numbers_of(index.names, numbered(self.precedents.tools))
+            self._known_columns[index] = _Columns(own, precedent, np.log(self.precedents.usual[precedent]))
         return self._known_columns[index]
 
 

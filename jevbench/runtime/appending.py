@@ -1,13 +1,12 @@
 """Each provider's own words for deferring a definition, and for appending one."""
 
-from collections.abc import Collection
-from functools import lru_cache
+from collections.abc import Collection, Set
 from typing import Any
 
 from jevbench.jsontext import Json, mapping
 from jevbench.runtime.cache_marks import marks_in, with_marks_changed
-from jevbench.runtime.catalog import Catalog, cache_mark, is_deferred, narrow, narrow_namespace, pass_mark_back
-from jevbench.runtime.decision import Decision, Insertion
+from jevbench.runtime.catalog import Catalog, cache_mark, is_deferred, narrow_namespace, pass_mark_back
+from jevbench.runtime.decision import Insertion
 from jevbench.runtime.history import MADE_UP_ID
 from jevbench.runtime.shapes import MARK, fields_of, without
 from jevbench.sources.tools import qualified, summary_of
@@ -16,34 +15,30 @@ _CLAUDES_SEARCH = {"type": "tool_search_tool_bm25_20251119", "name": "tool_searc
 SEARCH_TOOLS = {"anthropic": _CLAUDES_SEARCH, "litellm": _CLAUDES_SEARCH, "responses": {"type": "tool_search"}}
 
 _FLAG = "defer_loading"
+_DEFERRED = {_FLAG: True}
 _MADE_UP_TOOL = "tools_loaded_automatically"  # never declared, and worded so that the model has no cause to call it
 
 
-def with_deferred(tools: list[Any], catalog: Catalog, decision: Decision, api: str) -> list[Json]:
-    """The menu, `tools`, with its flags and the provider's search."""
-    if not catalog.is_plain:  # an SDK's object may have changed unseen
-        return _with_deferred(tools, catalog, set(decision.deferred), api)
-    return list(map(dict.copy, _as_before(catalog, tuple(decision.menu_after), tuple(decision.deferred), api)))
+def with_deferred(tools: list[Any], catalog: Catalog, deferred: Set[str], api: str) -> list[Json]:
+    """The menu, `tools`, with its flags and the provider's search.
 
-
-@lru_cache(maxsize=64)
-def _as_before(catalog: Catalog, offered: tuple[str, ...], deferred: tuple[str, ...], api: str) -> list[Json]:
-    """Made from the catalog's own copies, which were just found equal to the caller's."""
-    return _with_deferred(narrow(catalog.seen, catalog, set(offered))[0], catalog, set(deferred), api)
-
-
-def _with_deferred(tools: list[Any], catalog: Catalog, deferred: set[str], api: str) -> list[Json]:
-    """The search comes first, so that there is always a loaded tool to take a deferred one's cache mark."""
+    The search comes first, so that there is always a loaded tool to take a deferred one's cache mark.
+    """
     changed: list[Json] = [] if catalog.has_search else [dict(SEARCH_TOOLS[api])]
+    needs_more = catalog.marked.union(catalog.aliases)  # than a flag
 
     def flagged(tool: Json, name: str) -> Json:
         if name in deferred:
-            return {**tool, _FLAG: True}
+            return tool | _DEFERRED
         if name not in catalog.deferrable or not is_deferred(tool):
             return tool
         return without(tool, _FLAG) | ({"function": without(tool["function"], _FLAG)} if "function" in tool else {})
 
-    for tool in map(fields_of, tools):
+    for tool in tools:
+        if type(tool) is dict and (name := tool.get("name")) in deferred and name not in needs_more:  # nearly all
+            changed.append(tool | _DEFERRED)
+            continue
+        tool = fields_of(tool)
         name = summary_of(tool)[0] or ""
         if tool.get("type") == "namespace":
             members = map(fields_of, tool["tools"])
@@ -106,9 +101,11 @@ class ResponsesAppender:
     def __init__(self, tools: list[Any], catalog: Catalog) -> None:
         self._tools, self._catalog = tools, catalog
 
-    def with_insertions(self, items: list[Any], decision: Decision, already_sent: int) -> list[Any]:
+    def with_insertions(
+        self, items: list[Any], deferred: Set[str], insertions: list[Insertion], already_sent: int
+    ) -> list[Any]:
         """`items` follow the `already_sent` ones, which the provider keeps with their insertions."""
-        catalog, deferred, changed = self._catalog, set(decision.deferred), list(items)
+        catalog, changed = self._catalog, list(items)
         for position, item in enumerate(items):
             fields = item if type(item) is dict else getattr(item, "__dict__", {})
             if fields.get("type") != "function_call":
@@ -120,7 +117,7 @@ class ResponsesAppender:
                     changed[position] = {**fields_of(item), "namespace": name}
             elif name == namespace and name in catalog.deferrable:  # it is loaded for now
                 changed[position] = without(fields_of(item), "namespace")
-        for insertion in reversed(decision.insertions):
+        for insertion in reversed(insertions):
             if (position := insertion.position - already_sent) > 0:
                 definitions = self._definitions(insertion.tools)
                 changed.insert(position, {"type": "additional_tools", "role": "developer", "tools": definitions})

@@ -68,7 +68,7 @@ class Body:
             return body
         tools = list(turn.tools if with_every_tool else turn.menu)
         if decision.deferred and turn.catalog:
-            tools = with_deferred(tools, turn.catalog, decision, self.api)
+            tools = with_deferred(tools, turn.catalog, turn.deferred, self.api)
         if tools:
             body["tools"] = tools
         if self.api == "responses":
@@ -85,7 +85,9 @@ class Body:
                 body["prompt_cache_options"] = short_lived(body["prompt_cache_options"])
         if decision.deferred and turn.catalog:
             appender = ResponsesAppender(turn.tools, turn.catalog)
-            items = appender.with_insertions(items, decision, already_sent=len(self.earlier or ()))
+            items = appender.with_insertions(
+                items, turn.deferred, decision.insertions, already_sent=len(self.earlier or ())
+            )
         if items is not self.messages and (decision.insertions or not isinstance(body.get("input"), str)):
             body["input"] = items
 

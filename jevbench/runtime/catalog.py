@@ -9,7 +9,8 @@ from typing import Any
 
 from jevbench.jsontext import Json, mapping, mappings
 from jevbench.model import Toolset
-from jevbench.runtime.shapes import MARK, NotUnderstood, copied, describe
+from jevbench.runtime.likeness import likeness
+from jevbench.runtime.shapes import MARK, NotUnderstood, describe
 from jevbench.sources.content import as_plain
 from jevbench.sources.tools import qualified, read_tools, summary_of
 
@@ -21,14 +22,16 @@ _SEARCH = re.compile(r"tools?[_.-]?search|search[_.-]?tools?", re.IGNORECASE)
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
-    """Equal and hashed by identity, so that what is worked out from one can be cached."""
+    """All about a list of definitions but their schemas. Hashed by identity, so that what follows from one is cached.
+
+    Walking every schema at every step would be a third of its time. `size_of` reads the few that a step needs.
+    """
 
     seen: list[Any]  # to compare with the caller's
-    plain: list[Any]
-    is_plain: bool  # the caller's hold no objects
+    plain: list[Json]
     names: list[str]  # in the caller's order, with a namespace's functions in its place
     places: dict[str, int]  # of each one's definition, or its namespace's
-    tools: Toolset  # as the log readers have them
+    tools: Toolset  # as the log readers have them, but for their sizes
     loaded: list[str]
     aliases: dict[str, list[str]]  # a namespace's name, or a function's name without its namespace
     marked: frozenset[str]  # they carry a cache mark
@@ -58,6 +61,12 @@ def read_catalog(definitions: list[Any]) -> Catalog:
     return catalog
 
 
+def size_of(name: str, definitions: list[Any], catalog: Catalog) -> int | None:
+    """A tool's bytes, as a log's reader would count them now."""
+    tools = read_tools([plain_tool(definitions[catalog.places[name]])]) if name in catalog.places else None
+    return next((tool.size for tool in tools or () if tool.name == name), None)
+
+
 def _make_catalog(definitions: list[Any]) -> Catalog:
     """Only the caller's own loaded functions may be cut.
 
@@ -70,9 +79,9 @@ def _make_catalog(definitions: list[Any]) -> Catalog:
     for place, definition in enumerate(definitions):
         known = len(entries)
         try:
-            plain.append(tool := _plain_tool(definition))
+            plain.append(tool := plain_tool(_without_schemas(definition)))
             if tool.get("type") == "namespace":
-                for own, member in map(_named, map(_plain_tool, tool["tools"])):
+                for own, member in map(_named, map(plain_tool, tool["tools"])):
                     entries.append((name := qualified(own, tool["name"]), member))
                     for alias in (own, tool["name"]):
                         aliases.setdefault(alias, []).append(name)
@@ -91,10 +100,8 @@ def _make_catalog(definitions: list[Any]) -> Catalog:
     functions = [(name, tool) for name, tool in entries if tool.get("type") in _OWN_TYPES]
     cuttable = {name for name, tool in functions if not is_deferred(tool)}
     return Catalog(
-        # Walking every schema would be most of a step's time. One edited in place is sent as it is, but not resized.
-        seen=copied(definitions, shared=_SCHEMAS),
+        seen=likeness(definitions, ignored=_SCHEMAS),
         plain=plain,
-        is_plain=plain == definitions,
         names=[name for name, _ in entries],
         places=places,
         tools=read_tools(plain) or (),
@@ -109,7 +116,13 @@ def _make_catalog(definitions: list[Any]) -> Catalog:
     )
 
 
-def _plain_tool(definition: Any) -> Json:
+def _without_schemas(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: None if key in _SCHEMAS else _without_schemas(item) for key, item in value.items()}
+    return list(map(_without_schemas, value)) if isinstance(value, list) else value
+
+
+def plain_tool(definition: Any) -> Json:
     if isinstance(definition, str):
         return {"name": definition}
     plain = as_plain(definition)

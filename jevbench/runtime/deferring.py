@@ -1,7 +1,7 @@
 """The policies that defer definitions: which tools leave the prompt's start, and which are appended where."""
 
 from collections.abc import Collection
-from functools import partial
+from functools import lru_cache, partial
 
 from jevbench.abilities import abilities_of
 from jevbench.jsontext import mapping
@@ -15,8 +15,8 @@ from jevbench.runtime.shapes import NotUnderstood
 from jevbench.runtime.turn import Request, Turn
 
 _APIS = {
-    "anthropic": (("anthropic", "litellm"), 'Anthropic\'s Messages API, or in a chat with api="litellm"'),
-    "openai": (("responses",), "OpenAI's Responses API"),
+    "anthropic": (("anthropic", "litellm"), "Anthropic's Messages API (/v1/messages)"),
+    "openai": (("responses",), "OpenAI's Responses API (/v1/responses)"),
 }
 _NEEDS_PREPARE = (
     "this file defers definitions, which a list of tools cannot do; pass each request through Router.prepare"
@@ -51,8 +51,9 @@ def defer(
     loaded = catalog.meant_by(turn.pinned | turn.choice.names)
     if cut := set(dropped).difference(catalog.needed_by(loaded | history.referenced)):
         turn.offer(catalog, catalog.places.keys() - cut)
-    deferred = catalog.deferrable.difference(deferral.core, loaded)
-    decision.deferred = list(filter(deferred.__contains__, decision.menu_after))
+        cut.difference_update(decision.menu_after)  # one may stay for its cache mark
+    turn.deferred, in_order = _deferred(catalog, frozenset([*deferral.core, *loaded, *cut]))
+    decision.deferred = list(in_order)
     if not decision.deferred:
         return
     decision.applied, turn.consequence = True, "appended no tool"
@@ -67,10 +68,16 @@ def defer(
     turn.finish = partial(_insert, turn, history, progress, preloader)
 
 
+@lru_cache(maxsize=64)
+def _deferred(catalog: Catalog, exempt: frozenset[str]) -> tuple[frozenset[str], tuple[str, ...]]:
+    """As a set, and in the catalog's order."""
+    deferred = catalog.deferrable - exempt
+    return deferred, tuple(name for name in catalog.names if name in deferred)
+
+
 def _insert(turn: Turn, history: History, progress: Progress, preloader: Preloader) -> None:
-    decision = turn.decision
+    decision, deferred = turn.decision, turn.deferred
     preloader.finish(turn, progress)
-    deferred = set(decision.deferred)
     for insertion in progress.insertions:
         if deferred.issuperset(insertion.tools):
             decision.insertions.append(insertion)

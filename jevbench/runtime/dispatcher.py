@@ -141,7 +141,7 @@ class Dispatcher:
             turn.fall_back(CODE, f"the decision could not be made: {type(error).__name__}")
         if thread := turn.thread:
             narrowed = turn.swaps_menu and decision.applied
-            sent = Sent(turn.request, thread, len(thread.plain), turn.catalog, narrowed, turn.started)
+            sent = Sent(turn.request, thread, len(thread.plain), turn.tools, turn.catalog, narrowed, turn.started)
             decision._receiver = Receipt(self._listeners, sent)
             self._threads.put_back(thread)
         decision.latency_ms = (time.monotonic() - turn.started) * 1000

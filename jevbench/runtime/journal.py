@@ -2,16 +2,17 @@
 
 import time
 import uuid
+from collections import deque
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from jevbench.abilities import abilities_of
 from jevbench.jsontext import Json, mapping
 from jevbench.runtime.appending import SEARCH_TOOLS
-from jevbench.runtime.catalog import Catalog
+from jevbench.runtime.catalog import Catalog, plain_tool
 from jevbench.runtime.decision import Decision
+from jevbench.runtime.likeness import likeness
 from jevbench.runtime.logfile import LogWriter, Part
 from jevbench.runtime.reply import reply_body
 from jevbench.runtime.shapes import NotUnderstood
@@ -21,6 +22,7 @@ from jevbench.sources.router_log import PART, SHARED_FIELDS, VERSION, Choice, De
 from jevbench.sources.tools import summary_of
 from jevbench.storage import refuse_inside_git
 
+_REMEMBERED_LISTS = 64
 _CREDENTIALS = ("authorization", "authorization_token", "headers", "server_url", "container", "environment")
 
 
@@ -30,6 +32,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         refuse_inside_git(path)
         self._writer = LogWriter(path)
+        self._lists: deque[tuple[list[Any], Part]] = deque(maxlen=_REMEMBERED_LISTS)  # of tools
 
     def check(self) -> None:
         with self._writer.opened():
@@ -53,7 +56,7 @@ class Journal:
             agent=thread.agent,
             conversation=str(request.conversation) if request.conversation else None,
             settings=request.settings | {"model": request.chat_model} if request.chat_model else request.settings,
-            tools=refer_to(_tools_part(sent.catalog)) if sent.catalog and _is_whole(sent.catalog) else None,
+            tools=refer_to(self._tools_part(sent.tools)) if sent.catalog and _is_whole(sent.catalog) else None,
             delivery=refer_to(Part.of(delivery)) if delivery != Delivery() else None,
             system=refer_to(Part.of(thread.system)) if thread.system else None,
             decision=_choice(sent, decision),
@@ -76,16 +79,21 @@ class Journal:
         with self._writer.opened():
             self._writer.append(Line(VERSION, outcome=call, **outcome), [])
 
+    def _tools_part(self, tools: list[Any]) -> Part:
+        """The definition of a remote MCP server, or of a container, holds the keys to it."""
+        for seen, part in self._lists.copy():
+            if seen == tools:
+                return part
+        part = Part.of(
+            [{key: value for key, value in plain_tool(tool).items() if key not in _CREDENTIALS} for tool in tools]
+        )
+        self._lists.appendleft((likeness(tools), part))
+        return part
+
 
 def _is_whole(catalog: Catalog) -> bool:
     """Part of a list would pass for the catalog."""
     return bool(catalog.plain) and not catalog.unread
-
-
-@lru_cache(maxsize=64)
-def _tools_part(catalog: Catalog) -> Part:
-    """The definition of a remote MCP server, or of a container, holds the keys to it."""
-    return Part.of([{key: value for key, value in tool.items() if key not in _CREDENTIALS} for tool in catalog.plain])
 
 
 def _instructions_in(message: Any) -> list[str]:

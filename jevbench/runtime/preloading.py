@@ -8,13 +8,13 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from itertools import compress
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from msgspec.structs import replace
 
-from jevbench.arrays import Scores
 from jevbench.errors import JevbenchError
 from jevbench.jsontext import Json, compact
 from jevbench.measure.policies import Deferral, preload_scores
@@ -23,7 +23,7 @@ from jevbench.routers.answers import Answers, from_records
 from jevbench.routers.previous import Previous
 from jevbench.routers.protocol import LiveStep
 from jevbench.runtime.asking import Asker
-from jevbench.runtime.catalog import Catalog
+from jevbench.runtime.catalog import Catalog, size_of
 from jevbench.runtime.chooser import Chooser, previous_tool
 from jevbench.runtime.decision import Insertion
 from jevbench.runtime.history import History, Lead
@@ -38,7 +38,10 @@ if TYPE_CHECKING:  # it loads the ledger, which a free router does not need
     from jevbench.runtime.offers import KeptOffers
 
 _REMEMBERED_STEPS = 20_000
+_NO_BYTES = np.zeros(1, np.float32)
 _THINKS_FIRST = 'with thinking of type "enabled", a tool is appended only after a result, or the turn would not think'
+
+_Needs = dict[str, float]  # by tool: the chance that the run is about to call it
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +49,23 @@ class _Scorer:
     """One agent's tools, sorted by name as in a replay."""
 
     names: list[str]
-    sizes: Scores
     answers: Callable[[LiveStep], Answers]
     known: str  # the names of those that the file knows
     serial: object = field(default_factory=object)  # stands for it in a key, without keeping it alive
 
-    def reaching(self, answers: Answers, threshold: float | None) -> tuple[str, ...]:
-        scores = preload_scores((answers.need or answers.probabilities)()[0], self.sizes)
-        return tuple(self.names[at] for at in np.flatnonzero(scores >= np.float32(threshold)).tolist())
+    def candidates(self, answers: Answers, threshold: float | None) -> _Needs:
+        """The tools that would reach the threshold if their definitions weighed nothing."""
+        need = (answers.need or answers.probabilities)()[0]
+        columns = (preload_scores(need, _NO_BYTES) >= np.float32(threshold)).nonzero()[0]
+        return dict(zip(map(self.names.__getitem__, columns.tolist()), need[columns].tolist(), strict=True))
+
+
+def _reaching(needs: _Needs, threshold: float | None, tools: list[Any], catalog: Catalog) -> tuple[str, ...]:
+    if not needs:
+        return ()
+    sizes = np.array([size_of(name, tools, catalog) for name in needs], np.float32)  # None becomes NaN
+    scores = preload_scores(np.array(list(needs.values()), np.float32), sizes)
+    return tuple(compress(needs, (scores >= np.float32(threshold)).tolist()))
 
 
 class Progress:
@@ -73,9 +85,9 @@ class Progress:
         variant = VARIANTS[chooser.file.variant].unmasked()
         self._builder = StateBuilder(Conversation(agent=agent, steps=self.steps), variant, chooser.file.family)
 
-    def is_continued_by(self, history: History, scorer: _Scorer, waits_for_results: bool) -> bool:
+    def is_continued_by(self, history: History, waits_for_results: bool) -> bool:
         """A new list of tools changes no earlier step. But others may open alike, with tools of their own."""
-        is_own = len(self.steps) > 1 or scorer is self.scorer
+        is_own = len(self.steps) > 1
         is_same_step = history.leads[len(self.steps) - 1] == self.lead
         return is_own and is_same_step and waits_for_results == self.waits_for_results
 
@@ -99,10 +111,12 @@ class Progress:
         calls = [call for call in step.calls if call.tool in known or not call.tool.startswith("tool_search")]
         self.steps[-1] = step if len(calls) == len(step.calls) else replace(step, calls=calls)
 
+    def lacks(self, tool: str) -> bool:
+        return tool not in self._loaded and tool not in self.deferral.core
+
     def offer(self, tools: tuple[str, ...]) -> None:
         """What cannot be appended before this step waits for the next."""
-        lead, core = self.lead, self.deferral.core
-        wanted = [name for name in (*self._waiting, *tools) if name not in self._loaded and name not in core]
+        lead, wanted = self.lead, list(filter(self.lacks, (*self._waiting, *tools)))
         self._waiting = dict.fromkeys(wanted)
         obstacle = lead.obstacle or (_THINKS_FIRST if self.waits_for_results and lead.opens_turn else None)
         self.held_back = obstacle if wanted else None
@@ -128,15 +142,14 @@ class Preloader:
         self._scorer = lru_cache(maxsize=64)(self._make_scorer)
         self._progress: WeakKeyDictionary[Thread, Progress] = WeakKeyDictionary()
         # For an agent that trims old results, so that its history is read afresh at every step.
-        self._offers: Recent[tuple[object, int], tuple[str, ...]] = Recent(_REMEMBERED_STEPS)
+        self._needs: Recent[tuple[object, int], _Needs] = Recent(_REMEMBERED_STEPS)
 
     def _make_scorer(self, agent: str, catalog: Catalog) -> _Scorer:
         """A free router sees only the tools that its file knows, so that a new one changes no earlier insertion."""
         known = tuple(tool for tool in catalog.tools if tool.name in self._known)
         tools: Toolset = tuple(sorted(catalog.tools if self._asker else known, key=lambda tool: tool.name))
-        sizes = np.array([np.nan if tool.size is None else tool.size for tool in tools], np.float32)
         answers = (self._chooser.live if tools else Previous().live)(agent, self._file.as_measured(tools))
-        return _Scorer([tool.name for tool in tools], sizes, answers, compact(sorted(tool.name for tool in known)))
+        return _Scorer([tool.name for tool in tools], answers, compact(sorted(tool.name for tool in known)))
 
     def begin(
         self, turn: Turn, catalog: Catalog, history: History, deferral: Deferral, waits_for_results: bool
@@ -144,7 +157,7 @@ class Preloader:
         """Catches up with the history, and asks a paid router about its last step."""
         assert turn.thread
         scorer, progress = self._scorer(turn.agent, catalog), self._progress.pop(turn.thread, None)
-        if progress is None or not progress.is_continued_by(history, scorer, waits_for_results):
+        if progress is None or not progress.is_continued_by(history, waits_for_results):
             progress = Progress(self._chooser, turn.agent, deferral, waits_for_results)
         progress.scorer = scorer
         while len(progress.steps) < len(history.steps):
@@ -154,20 +167,23 @@ class Preloader:
             elif self._asker:
                 self._recall_or_ask(turn, catalog, progress, is_last=len(progress.steps) == len(history.steps))
             else:
-                progress.offer(self._free_offers(progress, scorer))
+                needs = {
+                    name: need for name, need in self._free_needs(progress, scorer).items() if progress.lacks(name)
+                }
+                progress.offer(_reaching(needs, deferral.threshold, turn.tools, catalog))
         turn.decision.asked, turn.decision.previous_tool = progress.lead.is_read, previous_tool(progress.steps)
         return progress
 
-    def _free_offers(self, progress: Progress, scorer: _Scorer) -> tuple[str, ...]:
+    def _free_needs(self, progress: Progress, scorer: _Scorer) -> _Needs:
         previous = previous_tool(progress.steps)
         state = progress.state() if self._file.free_router.reads_states else {}
         # No free router reads the system prompt, which may hold a time.
         key = scorer.serial, hash(compact([previous, state | {"contexto": None}]))
-        offers = self._offers.get(key)
-        if offers is None:
+        needs = self._needs.get(key)
+        if needs is None:
             answers = scorer.answers(LiveStep(self._file.variant, previous, lambda: state))
-            self._offers.put(key, offers := scorer.reaching(answers, progress.deferral.threshold))
-        return offers
+            self._needs.put(key, needs := scorer.candidates(answers, progress.deferral.threshold))
+        return needs
 
     def _recall_or_ask(self, turn: Turn, catalog: Catalog, progress: Progress, is_last: bool) -> None:
         """Nothing is bought for an earlier step: with no entry in the ledger, nothing was appended before it."""
@@ -201,10 +217,11 @@ class Preloader:
 
     def _bought_offers(self, turn: Turn, progress: Progress, key: str) -> tuple[str, ...]:
         """Only what the ledger holds is appended, since another process could not know of anything else."""
-        assert self._asker and self._kept and progress.scorer
+        assert self._asker and self._kept and progress.scorer and turn.catalog
         decision, answer = turn.decision, self._asker.answer(turn)
         answers = from_records(self._file.variant, {0: answer}, 1, progress.scorer.names)
-        tools = progress.scorer.reaching(answers, progress.deferral.threshold)
+        threshold = progress.deferral.threshold
+        tools = _reaching(progress.scorer.candidates(answers, threshold), threshold, turn.tools, turn.catalog)
         if answer.status == "ok":
             decision.choice, decision.confidence = answer.choice, answer.confidence
         try:

@@ -74,7 +74,7 @@ class Receipt:
     def _remember(self, decision: Decision, reply: Json) -> None:
         sent, request, listeners = self._sent, self._sent.request, self._listeners
         if request.is_chained and not request.is_tail and isinstance(reply.get("output"), list):
-            history = sent.thread.seen[: sent.length] + reply["output"]
+            history = sent.thread.plain[: sent.length] + reply["output"]
             for name in (string(reply.get("id")), request.stored_in):
                 listeners.chains.remember(name, history)
         with suppress(NotUnderstood):  # the log takes it all the same, and its reader names what it cannot read

@@ -1,6 +1,6 @@
 """The door for the caller's own objects: each is copied or read as plain values, and never changed."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from jevbench.jsontext import Json, mapping, string
@@ -28,16 +28,6 @@ def describe(value: Any) -> str:
             return f"{key} {value[key][:40]!r}"
     keys = sorted(str(key)[:40] for key, held in value.items() if held is not None)
     return "keys " + ", ".join(keys[:5]) if keys else "an empty dict"
-
-
-def copied(value: Any, shared: Collection[str] = ()) -> Any:
-    """New dicts and lists around the same strings and objects: quick to compare, and safe from later changes.
-
-    What stands under a key in `shared` is not copied.
-    """
-    if isinstance(value, dict):
-        return {key: item if key in shared else copied(item, shared) for key, item in value.items()}
-    return [copied(item, shared) for item in value] if isinstance(value, list) else value
 
 
 def plain_message(value: Any) -> Any:

@@ -5,12 +5,15 @@ This is a cache. Whatever is decided for a request can be worked out again from 
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import compress, count
+from operator import ne
 from typing import Any, NamedTuple
 
 from jevbench.jsontext import compact, mapping
 from jevbench.runtime.history import History, HistoryReader
+from jevbench.runtime.likeness import likeness
 from jevbench.runtime.memory import Recent
-from jevbench.runtime.shapes import MARK, NotUnderstood, blocks_in, copied, describe, plain_message, without
+from jevbench.runtime.shapes import MARK, NotUnderstood, blocks_in, describe, plain_message, without
 from jevbench.sources.content import as_plain, text_of
 
 _THREADS = 256
@@ -44,22 +47,21 @@ class Thread:
 
     def shared_with(self, messages: list[Any]) -> int:
         """How many first messages are the same. Callers move their cache marks at each step, which changes nothing."""
-        if messages[: len(self.seen)] == self.seen:
+        if self.seen == messages[: len(self.seen)]:
             return len(self.seen)
-        for position, (message, seen) in enumerate(zip(messages, self.seen, strict=False)):
-            if message is not seen and message != seen:
-                plain = plain_message(message)
-                if _unmarked(plain) != _unmarked(self.plain[position]):
-                    return position
-                self.seen[position] = copied(message)
-                self._note_marks(position, plain)
+        for position in compress(count(), map(ne, self.seen, messages)):
+            plain = plain_message(messages[position])
+            if _unmarked(plain) != _unmarked(self.plain[position]):
+                return position
+            self.seen[position] = likeness(messages[position])
+            self._note_marks(position, plain)
         return len(self.seen)
 
     def extend(self, messages: list[Any]) -> None:
         for message in messages[len(self.seen) :]:
             plain = plain_message(message)
             self._note_marks(len(self.seen), plain)
-            self.seen.append(plain if type(message) is dict and message == plain else copied(message))
+            self.seen.append(plain if type(message) is dict and message == plain else likeness(message))
             self.plain.append(plain)
 
     def _note_marks(self, position: int, plain: Any) -> None:

@@ -75,6 +75,7 @@ class Turn:
     marked: list[int] = field(default_factory=list)  # the positions of messages with a cache mark
     swaps_menu: bool = False
     pinned: frozenset[str] = frozenset()
+    deferred: frozenset[str] = frozenset()  # the decision's, for looking up
     choice: ToolChoice = field(default_factory=ToolChoice)
     pending: "Future[Answer] | None" = None
     finish: Callable[[], None] | None = None  # what is left to do once `pending` is done, or has had its time
@@ -101,6 +102,7 @@ class Sent:
     request: Request
     thread: Thread
     length: int  # of its history, in the thread
+    tools: list[Any]
     catalog: Catalog | None
     narrowed: bool  # by a policy that chooses at each step, unlike a fixed list
     started: float  # on the monotonic clock
