@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 from jevbench.measure.policies import ALLOWLIST
 from jevbench.runtime.decision import Decision
@@ -11,6 +11,15 @@ from jevbench.runtime.router import Router
 from jevbench.runtime.safeguards import CODE, Safeguards
 
 _UNNAMED = "agent"  # as a log with no names has it
+
+T = TypeVar("T")
+
+
+def twin(value: T, **changes: Any) -> T:
+    """For a tool that is only read. Its own way to copy itself would rebuild it, for every tool at every step."""
+    other = object.__new__(type(value))
+    vars(other).update(vars(value), **changes)
+    return other
 
 
 class Options(TypedDict, total=False):

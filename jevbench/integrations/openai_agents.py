@@ -9,7 +9,7 @@ from typing import Any, Unpack, cast
 from agents import FunctionTool, Model, ModelResponse, ModelSettings, MultiProvider, Tool, ToolSearchTool
 from agents.models.openai_responses import Converter, OpenAIResponsesModel
 
-from jevbench.integrations.link import Link, Options
+from jevbench.integrations.link import Link, Options, twin
 from jevbench.jsontext import Json
 from jevbench.runtime.decision import Decision
 from jevbench.runtime.router import Router
@@ -206,15 +206,8 @@ def _tools(own: list[Tool], decision: Decision) -> list[Tool]:
             if (name := _name(tool)) not in offered:
                 continue
             if deferred and tool.defer_loading != (name in deferred):
-                tool = _flagged(tool, name in deferred)
+                tool = twin(tool, defer_loading=name in deferred)
         tools.append(tool)
     if deferred and not any(isinstance(tool, ToolSearchTool) for tool in tools):
         tools.insert(0, ToolSearchTool())
     return tools
-
-
-def _flagged(tool: FunctionTool, is_deferred: bool) -> FunctionTool:
-    """Only read, never run. The tool's own `copy` would rebuild its schema, for every tool at every step."""
-    twin = object.__new__(type(tool))
-    vars(twin).update(vars(tool), defer_loading=is_deferred)
-    return twin

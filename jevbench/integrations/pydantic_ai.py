@@ -19,7 +19,7 @@ from pydantic_ai.models import (
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from jevbench.integrations.link import Link, Options
+from jevbench.integrations.link import Link, Options, twin
 from jevbench.jsontext import Json
 from jevbench.runtime.cache_marks import short_lived
 from jevbench.runtime.decision import Decision
@@ -184,7 +184,7 @@ def _deferring(request: ModelRequestContext, decision: Decision) -> ModelRequest
     if _SEARCH not in {tool.kind for tool in request.model.profile.get("supported_native_tools", ())}:
         raise NotUnderstood(_NO_SEARCH)
     tools = [
-        replace(tool, defer_loading=True, with_native=_SEARCH) if tool.name in deferred else tool
+        twin(tool, defer_loading=True, with_native=_SEARCH) if tool.name in deferred else tool
         for tool in parameters.function_tools
     ]
     native: list[Any] = list(parameters.native_tools)
