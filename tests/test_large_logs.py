@@ -27,7 +27,7 @@ def analysis():
 
 def every_lever(costing):
     planner = costing.planner
-    on_tools = [*planner.tool_levers, *costing.deciding.router_levers]
+    on_tools = [*planner.compared_levers, *costing.deciding.router_levers]
     return [lever for _, lever in planner.cache_levers], on_tools
 
 

@@ -83,7 +83,7 @@ class Costing:
     @cached_property
     def whole_outlook(self) -> Outlook | None:
         """The plan, beside every policy with the first of the best routers."""
-        return self._outlook([*self.planner.tool_levers, *self.deciding.levers_of(self.best[0])])
+        return self._outlook([*self.planner.compared_levers, *self.deciding.levers_of(self.best[0])])
 
     def _outlook(self, levers: list[Lever]) -> Outlook | None:
         if self.bill.total_usd is None or not self.forecaster.workload.is_priced:

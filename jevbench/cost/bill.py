@@ -136,7 +136,8 @@ def _servers(table: Table, steps: Bools) -> list[Server]:
 
 
 def _offered(table: Table, steps: Bools) -> Bools:
-    return np.asarray(table.catalogs.offered[np.unique(table.steps.catalog[steps])].any(0))
+    in_use = np.bincount(table.steps.catalog[steps], minlength=len(table.catalogs.offered)) > 0
+    return np.asarray(table.catalogs.offered[in_use].any(0))
 
 
 def _calls(table: Table, steps: Bools) -> Ints:

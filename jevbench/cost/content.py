@@ -1,7 +1,8 @@
 """What the bill paid for. A token is charged for being written once, and read again at every later step."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -39,12 +40,15 @@ class _Additions:
 
     @cached_property
     def tokens(self) -> Floats:
-        total: Floats = np.sum(list(self.texts.values()), axis=0)
-        return total + sum(_sums(part.step, part.tokens, len(total)) for part in (self.results, self.definitions))
+        total = reduce(np.add, self.texts.values())
+        tokens: Floats = total + sum(
+            _sums(part.step, part.tokens, len(total)) for part in (self.results, self.definitions)
+        )
+        return tokens
 
     def usd(self, per_token: Floats, n_tools: int) -> dict[str, Floats]:
-        """Texts by step, and the others by tool."""
-        parts = {kind: tokens * per_token for kind, tokens in self.texts.items()}
+        """One sum for each kind of text, and the others by tool."""
+        parts = {kind: (tokens * per_token).sum(keepdims=True) for kind, tokens in self.texts.items()}
         for kind, part in (("tool_results", self.results), ("definitions", self.definitions)):
             parts[kind] = _sums(part.tool, part.tokens * per_token[part.step], n_tools)
         return parts
@@ -69,9 +73,9 @@ def by_content(costs: Costs) -> Content:
     parts = {
         "definitions": definitions,
         "deferred_definitions": deferred,
-        "system": system_usd * is_held + history["instructions"],
+        "system": (system_usd * is_held).sum() + history["instructions"],
         "user": history["user"],
-        "model": costs.usd["output"] + costs.unlisted_output * costs.rates.output + history["model"],
+        "model": (costs.usd["output"] + costs.unlisted_output * costs.rates.output).sum() + history["model"],
         "tool_results": history["tool_results"],
         "summaries": history["summaries"],
         "side_work": costs.side_work,
@@ -94,7 +98,8 @@ def _history_usd(costs: Costs, opening_instructions: Floats) -> dict[str, Floats
     logged = own.tokens + inherited.tokens
     fit = np.minimum(1, _ratio(new, logged))
     lengths = today.tools.tokens + today.system.tokens, carried, new - own.tokens * fit, own.tokens * fit
-    carried_usd, earlier_usd, own_usd = np.diff([costs.of_first(end) for end in np.cumsum(lengths, 0)], axis=0)
+    up_to_each_end = map(costs.of_first, accumulate(lengths))
+    carried_usd, earlier_usd, own_usd = (after - before for before, after in pairwise(up_to_each_end))
 
     # What is carried is shared out over all that the thread added before, which a trimmed history holds less of.
     carrying = _ratio(carried_usd, workload.so_far(new) - new)
@@ -104,7 +109,7 @@ def _history_usd(costs: Costs, opening_instructions: Floats) -> dict[str, Floats
     of_inherited = inherited.usd(earlier_rate * fit, len(table.tools))
     usd = {kind: part + of_inherited[kind] for kind, part in own.usd(own_rate * fit, len(table.tools)).items()}
     unlogged_output = _of_step_before(costs, workload.output - table.usage.reply_chars * workload.rates.history)
-    usd["model"] += np.minimum(new - logged, unlogged_output).clip(0) * earlier_rate
+    usd["model"] += (np.minimum(new - logged, unlogged_output).clip(0) * earlier_rate).sum()
     return usd
 
 
@@ -178,7 +183,7 @@ def _of_step_before(costs: Costs, values: Floats) -> Floats:
 
 
 def _sums(key: Ints, values: Floats, n_keys: int) -> Floats:
-    return np.bincount(key, values, n_keys).astype(float)
+    return np.bincount(key, values, n_keys).astype(float, copy=False)
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:

@@ -154,11 +154,11 @@ class Costs:
 
     def of_first(self, tokens: Floats) -> Floats:
         """US dollars for the first so many tokens of each prompt."""
-        left, usd = tokens, np.zeros(len(tokens))
+        left, usd, taken = tokens.astype(float), np.zeros(len(tokens)), np.empty(len(tokens))
         rates = self.rates.read, self.rates.long_write, self.rates.write, self.rates.input
         for kind, rate in zip(vars(self.tokens).values(), rates, strict=False):
-            taken = np.minimum(left, kind)
-            left, usd = left - taken, usd + taken * rate
+            left -= np.minimum(left, kind, out=taken)
+            usd += np.multiply(taken, rate, out=taken)
         return usd
 
     def lines(self) -> dict[str, Line]:

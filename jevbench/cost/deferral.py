@@ -64,7 +64,7 @@ class Deferring:
         """Those whose model can defer a definition, or is seen to."""
         workload = self.workload
         is_seen_to = self._had_search[workload.row] & (not workload.repriced)
-        able: Bools = workload.ability("deferral").astype(bool) | is_seen_to
+        able: Bools = workload.defers_like() | is_seen_to
         return able
 
     @cached_property

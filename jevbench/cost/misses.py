@@ -15,7 +15,7 @@ CAUSES = (
 
 
 def misses_by_cause(costs: Costs) -> dict[str, Floats]:
-    """US dollars for each step: what its missed tokens cost above the price of reading them.
+    """US dollars for each step that missed: what its missed tokens cost above the price of reading them.
 
     A step could have read the whole prompt before it; for a fork or a rewind, that is the last one that it copied. A
     run's first step could have read all but its request, and a step after a compaction counts all that it did not read.
@@ -30,8 +30,9 @@ def misses_by_cause(costs: Costs) -> dict[str, Floats]:
     usd = costs.of_first(tokens.cache_read + missed) - costs.usd["cache_read"] - missed * costs.rates.read
 
     names, fits = zip(*_evidence(costs), strict=True)
-    cause = np.array([CAUSES.index(name) for name in names])[np.argmax(fits, axis=0)]
-    return {name: usd * (missed > 0) * (cause == number) for number, name in enumerate(CAUSES)}
+    steps = np.flatnonzero(missed > 0)
+    cause = np.array([CAUSES.index(name) for name in names])[np.argmax([fit[steps] for fit in fits], axis=0)]
+    return {name: usd[steps[cause == number]] for number, name in enumerate(CAUSES)}
 
 
 def _evidence(costs: Costs) -> list[tuple[str, Bools]]:

@@ -109,7 +109,7 @@ class Options:
 
     def levers(self, answers: Answers) -> dict[str, Lever]:
         """By policy: those of this router, and those that need none."""
-        found = [*self._planner.tool_levers, *self._deciding.levers_of(answers)]
+        found = [*self._planner.compared_levers, *self._deciding.levers_of(answers)]
         by_policy = {lever.policy: lever for lever in reversed(found) if lever.policy}
         return {policy: by_policy[policy] for policy in POLICIES if policy in by_policy}
 

@@ -118,6 +118,12 @@ class Planner:
             self.forecaster.workload, self.study, self.deferring, partial(self.forecaster.setup, pulls), routers
         )
 
+    @cached_property
+    def compared_levers(self) -> list[Lever]:
+        """Those on the tools, after those that no plan can have."""
+        evidence = self.proposed(levers.AS_EVIDENCE, self.on_the_cache) if self.study.table.tools else []
+        return [*evidence, *self.tool_levers]
+
     def proposed(self, table: Sequence[Propose], pulls: Pulls, routers: Sequence[Answers] = ()) -> list[Lever]:
         situation = self.situation(pulls, routers)
         return [lever for propose in table for lever in propose(situation)]

@@ -48,7 +48,7 @@ def vouched_rows(workload: Workload) -> Bools:
     from_server = np.array(list(map(is_mcp, table.tools)), bool)
     calls_one = np.bincount(row[table.calls.step], from_server[table.calls.tool], len(catalog)) > 0
     calls_one = (np.bincount(catalog, calls_one) > 0)[catalog]
-    could_defer = np.bincount(row, workload.ability("deferral").astype(bool)) > 0
+    could_defer = np.bincount(row, workload.defers_like()) > 0
     is_shown = (origin == "log") | any_in_row(workload.definitions.deferred) | calls_one | ~could_defer
     vouched: Bools = (origin != "inferred") & (is_code | is_shown)
     return vouched

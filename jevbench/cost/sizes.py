@@ -71,5 +71,7 @@ def _refitted(usual: Floats, model: Ints, tokens: Floats, size: Floats, among: B
 def medians(values: Floats, key: Ints, n_keys: int) -> Floats:
     """The median for each key, the lower of two middle values; NaN for a key with none."""
     counts = np.bincount(key, minlength=n_keys)
-    ordered = np.append(values[np.lexsort((values, key))], np.nan)
+    by_value = np.argsort(values)
+    small_keys = key.astype(np.min_scalar_type(n_keys))  # numpy sorts those in linear time
+    ordered = np.append(values[by_value[np.argsort(small_keys[by_value], kind="stable")]], np.nan)
     return ordered[np.where(counts > 0, np.cumsum(counts) - counts + (counts - 1) // 2, -1)]

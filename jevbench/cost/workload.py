@@ -104,10 +104,13 @@ class Workload:
         thread = np.cumsum(table.opens_execution | usage.compacted) - 1
         # Within a thread time only moves on, whatever the clocks said, and an undated step is dated as the one before.
         known = ~np.isnan(usage.at)
-        moments, rank = np.unique(np.where(known, usage.at, -np.inf), return_inverse=True)
-        at = moments[np.maximum.accumulate(thread * len(moments) + rank) - thread * len(moments)]
-        earliest = np.full(thread[-1] + 1, np.inf)
-        np.minimum.at(earliest, thread[known], at[known])
+        at, opens = np.where(known, usage.at, -np.inf), starts_of_runs(thread)
+        goes_back = np.bincount(thread[1:], (at[1:] < at[:-1]) & ~opens[1:], thread[-1] + 1) > 0
+        steps = np.flatnonzero(goes_back[thread])
+        moments, rank = np.unique(at[steps], return_inverse=True)
+        offset = thread[steps] * len(moments)
+        at[steps] = moments[np.maximum.accumulate(offset + rank) - offset]
+        earliest = np.minimum.reduceat(np.where(known, at, np.inf), np.flatnonzero(opens))
         at = np.maximum(at, earliest[thread])
         tenant = table.steps.agent * len(table.models) + usage.model
         return Timeline(thread, tenant, usage.tariff, np.where(np.isfinite(at), at, np.nan))
@@ -137,6 +140,11 @@ class Workload:
     def ability(self, name: str) -> np.ndarray:
         """A field of `Abilities`, for each step."""
         return np.array([getattr(model, name) for model in self.abilities]).take(self.table.usage.model)
+
+    def defers_like(self, api: str | None = None) -> Bools:
+        """The steps whose model can defer a definition: in this API's way, or in any."""
+        able = [model.deferral == api if api else bool(model.deferral) for model in self.abilities]
+        return np.array(able, bool).take(self.table.usage.model)
 
     @cached_property
     def families(self) -> list[str]:
@@ -236,7 +244,7 @@ class Workload:
         steps = np.bincount(row)
         rate = np.bincount(row, self.rates.definitions) / steps
         known = declared.size_at(built_in_size)[catalog] * (factor * rate[:, None])
-        shows_summary = np.bincount(row, self.ability("deferral") == "openai") * 2 > steps
+        shows_summary = np.bincount(row, self.defers_like("openai")) * 2 > steps
         shows_name = ~self.agents_where()[self.row_agent]
         stubs = np.where(
             shows_name[:, None], declared.name[catalog], declared.summary[catalog] * shows_summary[:, None]

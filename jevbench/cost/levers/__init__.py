@@ -24,6 +24,7 @@ ON_THE_TOOLS: tuple[Propose, ...] = (
     unused.propose_servers,
     allowlist.propose,
 )
+AS_EVIDENCE: tuple[Propose, ...] = (allowlist.propose_as_evidence,)  # only for the full report to compare with
 ON_WHAT_STAYS_LOADED: tuple[Propose, ...] = (unused.propose_tools,)
 WITH_A_ROUTER: tuple[Propose, ...] = (
     preload.propose,

@@ -66,9 +66,14 @@ def _every_tool_in_use(situation: Situation, calibrated: Allowlist) -> Allowlist
 
 
 def propose(situation: Situation) -> Iterator[Lever]:
-    """No second call brings back a tool that a fixed list lacks, so a task that needs one fails. The calibrated list
-    is therefore forecast as evidence, for no agent, and only the list of every tool in use can be advised."""
+    """No second call brings back a tool that a fixed list lacks, so a task that needs one fails. Only the list of
+    every tool in use can therefore be advised."""
+    if not situation.study.frozen and situation.workload.agents_where().any():
+        yield _every_tool_in_use(situation, allowlist(situation))
+
+
+def propose_as_evidence(situation: Situation) -> Iterator[Lever]:
+    """The calibrated list, for no agent."""
     if not situation.study.frozen:
         calibrated = allowlist(situation)
         yield replace(calibrated, agents=np.zeros_like(calibrated.agents))
-        yield _every_tool_in_use(situation, calibrated)
