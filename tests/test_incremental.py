@@ -73,6 +73,15 @@ def interrupted_after(files):
     return watch
 
 
+def in_shares(*sources, **options):
+    """As a large folder is followed, but in this process, which is quicker than starting workers."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "cpu_count", lambda: 4)
+        patch.setattr(workers, "WORTH_STARTING_BYTES", 0)
+        patch.setattr(workers.Workers, "map", lambda _, function, items: map(function, items))
+        return follow(*sources, **options)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 @settings(max_examples=TRIALS, suppress_health_check=[HealthCheck.function_scoped_fixture], phases=[Phase.generate])
 @given(seed=st.integers(0, 2**32))
@@ -89,7 +98,7 @@ def test_after_any_changes_it_equals_a_fresh_import(monkeypatch, family, seed):
             rng.choice(CHANGES)(folder)
         sources = rng.choice([[folder.path]] * 4 + [[folder.path / "b", folder.path / "a"], [f"{folder.path}/*/*l"]])
         options = {"group_by": rng.choice(["task"] * 4 + ["folder"])}
-        importing = rng.choice([follow] * 5 + [freeze])
+        importing = rng.choice([follow] * 3 + [in_shares] * 2 + [freeze])
         assert outcome(importing, *sources, **options) == outcome(afresh, *sources, **options)
 
 
@@ -261,6 +270,25 @@ def test_a_disk_without_hard_links(sessions, monkeypatch):
     monkeypatch.setattr(os, "link", refuse)
     grow(sessions[0])
     assert files_read("logs") == ["s0"]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("seed", range(TRIALS))
+def test_a_first_import_in_shares_equals_one_in_a_single_pass(family, seed):
+    rng = random.Random(f"{family} {seed}")
+    folder = Folder(tempfile.mkdtemp(dir="."), FAMILIES[family](rng), rng)
+    for change in rng.sample([*CHANGES, *CHANGES], len(CHANGES)):
+        change(folder)
+    assert outcome(in_shares, folder.path) == outcome(afresh, folder.path)
+
+
+def test_a_copy_in_another_share_than_its_original_is_counted_once():
+    logs = [session(f"s{number}", 100 * number) for number in range(4)]
+    grow(logs[0].fork("fork", 9000))
+    for log in logs:
+        save(log)
+    snapshot = in_shares("logs")
+    assert snapshot.manifest.steps == 9 and visible(snapshot) == visible(afresh("logs"))
 
 
 def test_worker_processes_update_the_same(sessions, monkeypatch):

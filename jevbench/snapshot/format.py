@@ -31,7 +31,7 @@ STORED = {
     "charges": _scalar_fields(Charge, 0),
 }
 # `row` numbers the real steps, and is null for copied history. On disk, it and `conversation` count from the start of
-# their part, and `catalog` is a position in the manifest's `catalog_of_offer`. `Snapshot.read` translates all three.
+# their part, and `catalog` is a key of the manifest's `catalog_of_offer`. `Snapshot.read` translates all three.
 DERIVED: dict[str, dict[str, type[pl.DataType]]] = {
     "conversations": {
         "n_steps": pl.Int64,
@@ -100,4 +100,4 @@ class Manifest(Struct):
     offered_not_described: list[str]
     period: tuple[float | None, float | None] = (None, None)  # steps outside it are kept only as context
     layout: list[Part] = []  # like the next, empty in format 1, whose parts hold the snapshot's own numbers
-    catalog_of_offer: list[int] = []
+    catalog_of_offer: list[tuple[int, int]] = []

@@ -118,9 +118,7 @@ def _complete(logs: Logs, name: str, pieces: Pieces, given: UserCatalogs) -> Man
         raise JevbenchError(_why_no_steps(logs, findings))
 
     collector = CatalogCollector(given)
-    catalog_of_offer = [0] * (max(pieces.offers) + 1)
-    for number, offer in pieces.offers.items():
-        catalog_of_offer[number] = collector.add(offer, called[number])
+    catalog_of_offer = [(number, collector.add(offer, called[number])) for number, offer in pieces.offers.items()]
     catalogs = collector.settle()
     manifest = Manifest(
         format=FORMAT,

@@ -14,7 +14,6 @@ import polars as pl
 from jevbench.arrays import running_totals
 from jevbench.snapshot.columns import owners
 from jevbench.snapshot.format import STORED, Part
-from jevbench.storage import private_folder
 
 PART_CHARS = 16 * 2**20
 PART_ROWS = 40_000
@@ -41,7 +40,7 @@ def numbered(frames: Frames) -> Frames:
 
 def write_part(folder: Path, number: int, frames: Frames) -> Part:
     for table, frame in frames.items():
-        private_folder(folder / table)
+        (folder / table).mkdir(0o700, exist_ok=True)
         write_table(file_of(folder, table, number), frame)
     real = frames["steps"].select("conversation", "execution_start", "n_calls", "copied").filter(~pl.col("copied"))
     return Part(
@@ -139,7 +138,7 @@ def _to_be_joined(contents: Iterable[Excerpt]) -> list[list[Excerpt]]:
 
 def _link(whole: Excerpt, folder: Path, number: int) -> Part:
     for table in STORED:
-        private_folder(folder / table)
+        (folder / table).mkdir(0o700, exist_ok=True)
         old, new = file_of(whole.folder, table, whole.number), file_of(folder, table, number)
         try:
             os.link(old, new)

@@ -22,10 +22,10 @@ from jevbench.model import Tool
 from jevbench.snapshot.catalogs import Offer
 from jevbench.snapshot.format import Part
 from jevbench.snapshot.parts import are_intact
-from jevbench.sources.ancestry import Lineage, Origin
+from jevbench.sources.ancestry import Lineage
 from jevbench.sources.findings import Findings
+from jevbench.sources.reader import Glance
 from jevbench.sources.stamps import Stamp
-from jevbench.storage import write_private
 
 _FILE = "pieces.msgpack"
 
@@ -50,7 +50,7 @@ class Source(Struct, array_like=True, gc=False):
     """A file, as it was before it was read."""
 
     stamp: Stamp
-    origin: Origin | None
+    glance: Glance
 
 
 class _Stored(Struct):
@@ -80,7 +80,8 @@ class Pieces:
             for number, (family, agent, offered) in self.offers.items()
         }
         stored = _Stored(self.sources, self.pieces, self.ties.tobytes(), self.parts, list(tools), offers)
-        write_private(self.folder / _FILE, msgspec.msgpack.encode(stored))
+        (self.folder / _FILE).touch(0o600)  # nobody can see this folder yet, so the file need not appear whole
+        (self.folder / _FILE).write_bytes(msgspec.msgpack.encode(stored))
 
     @classmethod
     def load(cls, folder: Path) -> "Pieces":
@@ -127,3 +128,29 @@ class Pieces:
             ties = self.ties[np.repeat(reached & kept, counts)]
             kept &= ~reached
         return kept
+
+
+@dataclass(frozen=True)
+class Kept:
+    """Those of an import's pieces that need not be read again."""
+
+    of: Pieces
+    mask: Bools
+
+    @classmethod
+    def whole(cls, pieces: Pieces) -> "Kept":
+        return cls(pieces, np.ones(len(pieces.pieces), bool))
+
+    def __len__(self) -> int:
+        return int(self.mask.sum())
+
+    def untied(self, ties: Ties) -> "Kept":
+        return Kept(self.of, self.of.untied(self.mask, ties))
+
+
+def without_ties_between(imports: Sequence[Kept]) -> list[Kept]:
+    """Pieces of different imports were read apart, so where they are tied, neither can be kept."""
+    each = [pl.Series(kept.of.ties[np.repeat(kept.mask, np.diff(kept.of.first_tie))]).unique() for kept in imports]
+    ties = np.sort(pl.concat(each).to_numpy())
+    shared = ties[1:][ties[1:] == ties[:-1]]
+    return [kept.untied(shared) for kept in imports]

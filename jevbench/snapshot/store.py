@@ -109,7 +109,9 @@ class Snapshot:
             frame[name] + pl.Series(np.repeat(firsts[name][parts], lengths)) for name in firsts if name in columns
         ]
         if "catalog" in columns:
-            numbers.append(pl.Series("catalog", self._stored.catalog_of_offer).gather(frame["catalog"]))
+            steps, offers = frame["catalog"].rle().struct.unnest()
+            catalogs = offers.replace_strict(dict(self._stored.catalog_of_offer), return_dtype=pl.Int64)
+            numbers.append(pl.Series("catalog", catalogs.to_numpy().repeat(steps.to_numpy())))
         return frame.with_columns(numbers)
 
     def signatures(self) -> pl.Series:

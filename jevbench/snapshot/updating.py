@@ -1,30 +1,32 @@
 """Brings an import up to date with its files. A first import is the case with nothing to keep."""
 
 import shutil
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, compress, islice
 from pathlib import Path
 
 import numpy as np
 
-from jevbench.arrays import Bools
 from jevbench.snapshot.parts import assemble, excerpts
-from jevbench.snapshot.pieces import Pieces, Source
+from jevbench.snapshot.pieces import Kept, Pieces, Source, without_ties_between
 from jevbench.snapshot.writer import PartWriter
 from jevbench.sources.ancestry import Lineage, lineages_of
 from jevbench.sources.findings import Findings
 from jevbench.sources.paths import FileList
-from jevbench.sources.reader import LogReader, Watch
-from jevbench.sources.stamps import SIZE, wait_until_changes_show
+from jevbench.sources.reader import Watch, glance_at, read_lineages
+from jevbench.sources.stamps import SIZE, Stamp, wait_until_changes_show
 from jevbench.sources.user_catalogs import UserCatalogs
+from jevbench.sources.workers import Workers, work_of
 
 
 def update(
     earlier: Pieces, files: FileList, given: UserCatalogs, forced: str | None, folder: Path, watch: Watch
 ) -> Pieces:
     """Write the parts of these files into `folder`. Its parent must be a scratch folder."""
-    sizes = {path: stamp[SIZE] for path, stamp in files.stamps.items()}
     known = earlier.sources
     changed = {
         path: stamp
@@ -32,26 +34,85 @@ def update(
         if path not in known or known[path].stamp != stamp or path in files.named
     }
     wait_until_changes_show(changed.values())
-    with closing(LogReader(sizes, files.named, given, forced)) as reader:
-        origins = reader.origins(list(changed))
-        sources = {path: Source(changed[path], origins[path]) if path in changed else known[path] for path in sizes}
-        lineages = lineages_of({path: source.origin for path, source in sources.items()}, sizes)
-        kept = earlier.unchanged(lineages, changed)
-        while True:
-            done = {earlier.pieces[position].files for position in np.flatnonzero(kept).tolist()}
-            findings = Findings()
-            writer = PartWriter(folder.with_name("read"), given, findings, earlier.offers)
-            read = writer.write(reader.read([lineage for lineage in lineages if lineage not in done], findings, watch))
-            # Only now does it show whether a file copies from one that was to be kept. If so, read both together.
-            untied = earlier.untied(kept, read.ties)
-            if (untied == kept).all():
-                break
-            kept = untied
-            shutil.rmtree(read.folder)
-    whole = _joined(_in_order(lineages, earlier, kept, read), folder)
-    whole.offers = {number: read.offers[number] for piece in whole.pieces for number in piece.called}
+    with closing(Workers()) as workers:
+        new = _sources(changed, forced, workers)
+        sources = {path: new.get(path) or known[path] for path in files.stamps}
+        sizes = {path: stamp[SIZE] for path, stamp in files.stamps.items()}
+        lineages = lineages_of({path: source.glance.origin for path, source in sources.items()}, sizes)
+        at_hand = [Kept(earlier, earlier.unchanged(lineages, changed))]
+        shares = _shares(_missing(lineages, at_hand), sources, workers)
+        at_hand += _read_by_workers(shares, given, forced, folder.parent, workers, watch)
+    if shares:
+        at_hand = without_ties_between(at_hand)
+    while True:
+        read = _read(_missing(lineages, at_hand), folder.with_name("read"), given, forced, files.named, watch)
+        # Only now does it show whether a file copies from one that was to be kept. If so, read both together.
+        untied = [kept.untied(read.ties) for kept in at_hand]
+        if sum(map(len, untied)) == sum(map(len, at_hand)):
+            break
+        at_hand = untied
+        shutil.rmtree(read.folder)
+    at_hand.append(Kept.whole(read))
+    whole = _joined(_in_order(lineages, at_hand), folder)
+    offers = {number: offer for kept in at_hand for number, offer in kept.of.offers.items()}
+    whole.offers = {number: offers[number] for piece in whole.pieces for number in piece.called}
     whole.sources = sources
     return whole
+
+
+def _sources(stamps: Mapping[str, Stamp], forced: str | None, workers: Workers) -> dict[str, Source]:
+    paths, glance = list(stamps), partial(glance_at, forced=forced)
+    shares = workers.shares(paths, [work_of(path, stamp[SIZE]) for path, stamp in stamps.items()])
+    glances = chain.from_iterable(workers.map(glance, shares)) if shares else glance(paths)
+    return {path: Source(stamps[path], found) for path, found in zip(paths, glances, strict=True)}
+
+
+def _missing(lineages: Sequence[Lineage], at_hand: list[Kept]) -> list[Lineage]:
+    done = {piece.files for kept in at_hand for piece in compress(kept.of.pieces, kept.mask.tolist())}
+    return [lineage for lineage in lineages if lineage not in done]
+
+
+def _shares(lineages: list[Lineage], sources: Mapping[str, Source], workers: Workers) -> list[Sequence[Lineage]]:
+    """Files that do not stand alone are left out: they would be tied, and so be read twice."""
+    alone = [lineage for lineage in lineages if sources[lineage[0]].glance.stands_alone]
+    return workers.shares(alone, [sum(work_of(path, sources[path].stamp[SIZE]) for path in each) for each in alone])
+
+
+def _read_by_workers(
+    shares: list[Sequence[Lineage]],
+    given: UserCatalogs,
+    forced: str | None,
+    scratch: Path,
+    workers: Workers,
+    watch: Watch,
+) -> Iterator[Kept]:
+    """Each share is imported as if there were no other files, and so is one more earlier import to keep pieces of."""
+    if not shares:
+        return
+    progress = iter(watch([path for share in shares for lineage in share for path in lineage]))
+    next(progress)
+    jobs = [(share, scratch / f"share-{number}") for number, share in enumerate(shares)]
+    for share, folder in zip(shares, workers.map(partial(_save_share, given, forced), jobs), strict=True):
+        yield Kept.whole(Pieces.load(folder))
+        deque(islice(progress, sum(map(len, share))), maxlen=0)
+
+
+def _save_share(given: UserCatalogs, forced: str | None, job: tuple[Sequence[Lineage], Path]) -> Path:
+    lineages, folder = job
+    _read(lineages, folder, given, forced).save()
+    return folder
+
+
+def _read(
+    lineages: Sequence[Lineage],
+    folder: Path,
+    given: UserCatalogs,
+    forced: str | None,
+    named: Collection[str] = (),
+    watch: Watch = iter,
+) -> Pieces:
+    findings = Findings()
+    return PartWriter(folder, given, findings).write(read_lineages(lineages, given, findings, forced, named, watch))
 
 
 @dataclass
@@ -63,12 +124,12 @@ class _Stretch:
     stop: int
 
 
-def _in_order(lineages: Sequence[Lineage], earlier: Pieces, kept: Bools, read: Pieces) -> list[_Stretch]:
+def _in_order(lineages: Sequence[Lineage], at_hand: list[Kept]) -> list[_Stretch]:
     places: dict[object, tuple[Pieces, int]] = {}
-    for pieces, positions in ((earlier, np.flatnonzero(kept).tolist()), (read, range(len(read.pieces)))):
-        for position in positions:
-            piece = pieces.pieces[position]
-            places[piece.files or piece.held_by] = pieces, position
+    for kept in at_hand:
+        for position in np.flatnonzero(kept.mask).tolist():
+            piece = kept.of.pieces[position]
+            places[piece.files or piece.held_by] = kept.of, position
     stretches: list[_Stretch] = []
     for name in (*lineages, *sorted(name for name in places if isinstance(name, str))):
         pieces, position = places[name]

@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import astuple, replace
 
+from jevbench.jsontext import encode
 from jevbench.model import Charge, Conversation, Step
 from jevbench.snapshot import parts
 from jevbench.snapshot.catalogs import Offer
@@ -22,7 +23,6 @@ from jevbench.sources.findings import Findings
 from jevbench.sources.reader import Batch
 from jevbench.sources.user_catalogs import UserCatalogs
 from jevbench.state.builder import previous_tools
-from jevbench.storage import private_folder
 
 _ADDED_TO_WHOLE_PARTS = ("row", "conversation", "signature")
 
@@ -30,11 +30,11 @@ Rows = dict[str, list[tuple[Any, ...]]]
 
 
 class PartWriter:
-    def __init__(self, folder: Path, given: UserCatalogs, findings: Findings, offers: Mapping[int, Offer]) -> None:
-        """`findings` is where the reader puts its own. The `offers` of an earlier import keep their numbers."""
-        self._folder, self._given, self._findings = private_folder(folder), given, findings
-        self._offers = {offer: number for number, offer in offers.items()}
-        self._next_offer = max(offers, default=-1) + 1
+    def __init__(self, folder: Path, given: UserCatalogs, findings: Findings) -> None:
+        """`findings` is where the reader puts its own."""
+        folder.mkdir(0o700)  # not its parents: a worker whose import was killed must not bring back what was swept
+        self._folder, self._given, self._findings = folder, given, findings
+        self._offers: dict[Offer, int] = {}
         self._rows: Rows = {table: [] for table in STORED}
         self._chars = 0
         self._ids: dict[str, int] = {}
@@ -159,9 +159,10 @@ class PartWriter:
         self._chars += chars
 
     def _number(self, offer: Offer) -> int:
-        number = self._offers.setdefault(offer, self._next_offer)
-        if number == self._next_offer:
-            self._next_offer += 1
+        """A digest, so that every import gives an offer the same one."""
+        number = self._offers.get(offer)
+        if number is None:
+            number = self._offers[offer] = int.from_bytes(hashlib.sha1(encode(offer)).digest()[:8], signed=True)
         return number
 
     def _flush(self, pool: ThreadPoolExecutor) -> None:

@@ -1,17 +1,16 @@
 """Hands each file to the reader of its format."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain, groupby, islice
 from operator import itemgetter
 from pathlib import Path
 
-import msgspec
+from msgspec import Struct
 
 from jevbench.errors import JevbenchError
-from jevbench.model import Conversation, Toolset
+from jevbench.model import Conversation
 from jevbench.shell import class_of_call
 from jevbench.sources.ancestry import Lineage, Origin, lineages_of
 from jevbench.sources.files import LogFile, NoLog
@@ -21,13 +20,9 @@ from jevbench.sources.impossible import drop_impossible
 from jevbench.sources.log_format import Format, Reader
 from jevbench.sources.stamps import SIDE_SUFFIX
 from jevbench.sources.user_catalogs import UserCatalogs
-from jevbench.sources.workers import Workers
 
 Watch = Callable[[list[str]], Iterable[str]]
-_Packed = tuple[str | None, bytes, list[Toolset | None]]
 _Opened = tuple[Format | None, Iterable[Conversation]]
-
-_decode_packed = msgspec.msgpack.Decoder(tuple[list[Conversation], Findings]).decode
 
 
 @dataclass
@@ -39,42 +34,37 @@ class Batch:
     readers: set[str] = field(default_factory=set)  # that hold something of these files, or that held this back
 
 
-class LogReader:
-    """Reads any of these files. Close it to end its workers."""
+class Glance(Struct, array_like=True, gc=False):
+    """What a file's first records tell."""
 
-    def __init__(
-        self, sizes: Mapping[str, int], named: Collection[str], catalogs: UserCatalogs, forced: str | None = None
-    ) -> None:
-        """A file that is `named` on its own must be a log. `forced` is the format of all."""
-        self._named, self._catalogs, self._forced = named, catalogs, forced
-        self._workers = Workers(sizes)
+    origin: Origin | None = None
+    stands_alone: bool = True  # else its conversations may carry on in files of any lineage
 
-    def close(self) -> None:
-        self._workers.close()
 
-    def origins(self, paths: list[str]) -> dict[str, Origin | None]:
-        glance = partial(_origin_of, forced=self._forced)
-        return {
-            path: (ready or glance(path))[0]
-            for path, ready in zip(paths, self._workers.map(glance, paths), strict=True)
-        }
+def glance_at(paths: Sequence[str], forced: str | None = None) -> list[Glance]:
+    """`forced` is the format of all."""
+    return [_glance(path, forced) for path in paths]
 
-    def read(self, lineages: Sequence[Lineage], findings: Findings, watch: Watch = iter) -> Iterator[Batch]:
-        """Take all of a batch's conversations before its `readers`, and before the next batch."""
-        reading, paths = _Reading(self._catalogs, findings, self._forced), list(chain.from_iterable(lineages))
-        read_ahead = self._workers.map(partial(_read_alone, catalogs=self._catalogs, forced=self._forced), paths)
 
-        def opened(path: str, ready: _Packed | None) -> _Opened:
-            if ready and path not in self._named:
-                return _unpack(ready, findings)
-            return reading.open(path, named=path in self._named)
+def read_lineages(
+    lineages: Sequence[Lineage],
+    catalogs: UserCatalogs,
+    findings: Findings,
+    forced: str | None = None,
+    named: Collection[str] = (),
+    watch: Watch = iter,
+) -> Iterator[Batch]:
+    """Take all of a batch's conversations before its `readers`, and before the next batch.
 
-        files = map(opened, watch(paths), read_ahead)
-        for lineage in lineages:
-            reading.holders = set()
-            yield Batch(lineage, _settled(islice(files, len(lineage)), findings), reading.holders)
-        next(files, None)  # lets `watch` see the end
-        yield from reading.finish()
+    A file that is `named` on its own must be a log.
+    """
+    reading = _Reading(catalogs, findings, forced)
+    files = (reading.open(path, named=path in named) for path in watch(list(chain.from_iterable(lineages))))
+    for lineage in lineages:
+        reading.holders = set()
+        yield Batch(lineage, _settled(islice(files, len(lineage)), findings), reading.holders)
+    next(files, None)  # lets `watch` see the end
+    yield from reading.finish()
 
 
 def read_logs(
@@ -83,9 +73,9 @@ def read_logs(
     """Conversations from files, each with whether it was named on its own, for a caller that stores nothing."""
     sizes = {str(path): path.stat().st_size for path in files}
     named = {str(path) for path in files if files[path]}
-    with closing(LogReader(sizes, named, catalogs, forced)) as reader:
-        for found in reader.read(lineages_of(reader.origins(list(sizes)), sizes), findings):
-            yield from found.conversations
+    lineages = lineages_of({path: _glance(path, forced).origin for path in sizes}, sizes)
+    for found in read_lineages(lineages, catalogs, findings, forced, named):
+        yield from found.conversations
 
 
 def _settled(lineage: Iterable[_Opened], findings: Findings) -> Iterator[Conversation]:
@@ -94,16 +84,15 @@ def _settled(lineage: Iterable[_Opened], findings: Findings) -> Iterator[Convers
         yield from known.settle(conversations, findings) if known and known.settle else conversations
 
 
-def _origin_of(path: str, forced: str | None) -> tuple[Origin | None]:
-    """In a tuple, to tell a file with no origin from one that the workers left."""
+def _glance(path: str, forced: str | None) -> Glance:
     if path.endswith(SIDE_SUFFIX):
-        return (None,)
+        return Glance()
     file, known = LogFile(Path(path), Findings(), glance=True), format_named(forced) if forced else None
     try:
         known = known or format_of(file)
-        return (known.origin(file) if known.origin else None,)
-    except (NoLog, JevbenchError):  # reading the file will say what is wrong with it
-        return (None,)
+        return Glance(known.origin(file) if known.origin else None, stands_alone=known.read is not None)
+    except (NoLog, JevbenchError) as error:  # reading the file will say what is wrong with it
+        return Glance(stands_alone=isinstance(error, NoLog))
 
 
 class _Reading:
@@ -171,27 +160,3 @@ class _Reading:
                 if call.tool in shells:
                     call.shell_class = class_of_call(call.arguments, shells[call.tool])
         return conversation
-
-
-def _read_alone(path: str, catalogs: UserCatalogs, forced: str | None) -> _Packed | None:
-    """None for a file that the importing process must read itself, as it may carry on another's conversations."""
-    findings = Findings()
-    known, found = _Reading(catalogs, findings, forced).open(path, named=False)
-    if known and not known.read:
-        return None
-    conversations = list(found)
-    # MessagePack is three times as fast as pickle, but only pickle sends a shared list of tools once.
-    steps = [step for conversation in conversations for step in conversation.steps]
-    toolsets = [step.tools for step in steps]
-    for step in steps:
-        step.tools = None
-    return known.name if known else None, msgspec.msgpack.encode((conversations, findings)), toolsets
-
-
-def _unpack(packed: _Packed, findings: Findings) -> _Opened:
-    name, data, toolsets = packed
-    conversations, its_findings = _decode_packed(data)
-    findings.absorb(its_findings)
-    for step, tools in zip((step for found in conversations for step in found.steps), toolsets, strict=True):
-        step.tools = tools
-    return format_named(name) if name else None, conversations

@@ -1,29 +1,31 @@
-"""Reads the files of a large folder in other processes, in order and with bounded memory."""
+"""Other processes for the files of a large folder."""
 
 import gc
 import os
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
-from itertools import repeat
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from jevbench.processes import WorkerPool
 from jevbench.sources.unpacking import SUFFIXES
 
-T = TypeVar("T")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 WORTH_STARTING_BYTES = 100 * 2**20
-_BATCH_BYTES = 4 * 2**20
-_LARGEST_FILE_BYTES = 64 * 2**20  # a worker's result comes whole, so larger files are left to be streamed
-_MOST_WORKERS = 4
+_LARGEST_SHARE_BYTES = 256 * 2**20  # progress shows only as a share ends
+_OPENING_BYTES = 2**13  # as many can be read in the time that opening a file takes
+_MOST_WORKERS = 8
+
+
+def work_of(path: str, size: int) -> int:
+    """Roughly what reading a file takes, in bytes of plain text."""
+    return _OPENING_BYTES + (size * 8 if path.endswith(SUFFIXES) else size)
 
 
 class Workers:
-    """Processes to read files of these sizes with. They start once there is enough to read."""
+    """They start when they are first given work. Close them to end them."""
 
-    def __init__(self, sizes: Mapping[str, int]) -> None:
-        self._sizes = sizes
+    def __init__(self) -> None:
         self._count = min(_MOST_WORKERS, os.cpu_count() or 1)
         self._pool: WorkerPool | None = None
 
@@ -31,39 +33,28 @@ class Workers:
         if self._pool:
             self._pool.close()
 
-    def map(self, read: Callable[[str], T | None], paths: list[str]) -> Iterator[T | None]:
-        """One result for each path. None means that the caller reads that file itself."""
-        sizes = [self._sizes[path] for path in paths]
-        if self._count < 2 or len(paths) < 2 or sum(sizes) < WORTH_STARTING_BYTES:
-            yield from repeat(None, len(paths))
+    def shares(self, items: Sequence[Item], work: Sequence[int]) -> list[Sequence[Item]]:
+        """The items, cut into ever smaller shares so that all workers end together. None if they would gain nothing."""
+        left, start, taken = sum(work), 0, 0
+        if self._count < 2 or len(items) < 2 or left < WORTH_STARTING_BYTES:
+            return []
+        shares = []
+        for stop, amount in enumerate(work, 1):
+            taken += amount
+            enough = min(_LARGEST_SHARE_BYTES, max(WORTH_STARTING_BYTES // 4, left // (2 * self._count)))
+            if taken >= enough or stop == len(items):
+                shares.append(items[start:stop])
+                left, start, taken = left - taken, stop, 0
+        return shares
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        if not items:
             return
-        self._pool = self._pool or WorkerPool(self._count, _prepare)
-        pending: deque[Future[list[T | None]]] = deque()
-        for batch in _batches(paths, sizes):
-            pending.append(self._pool.submit(_read_batch, read, batch))
-            if len(pending) > 2 * self._count:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
+        pool = self._pool = self._pool or WorkerPool(min(self._count, len(items)), _prepare)
+        for future in [pool.submit(function, item) for item in items]:
+            yield future.result()
 
 
 def _prepare() -> None:
     gc.set_threshold(200_000)
-    if hasattr(os, "nice"):
-        os.nice(10)  # every result passes through the parent, so it must never wait for a core
-
-
-def _batches(paths: list[str], sizes: list[int]) -> Iterator[list[str | None]]:
-    batch: list[str | None] = []
-    total = 0
-    for path, size in zip(paths, sizes, strict=True):
-        unpacked = size * 8 if path.endswith(SUFFIXES) else size
-        batch.append(path if unpacked <= _LARGEST_FILE_BYTES else None)
-        if (total := total + unpacked) > _BATCH_BYTES:
-            yield batch
-            batch, total = [], 0
-    yield batch
-
-
-def _read_batch(read: Callable[[str], T | None], batch: list[str | None]) -> list[T | None]:
-    return [read(path) if path else None for path in batch]
+    os.environ["POLARS_MAX_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the other cores have workers too
