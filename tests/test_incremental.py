@@ -315,6 +315,20 @@ library.follow(importer.Logs(["logs"]), "logs", arm)
     assert "Read by s3" not in stored_text(home) and len(list(home.glob("imports/[!.]*"))) == 1
 
 
+def test_few_files_are_open_at_once():
+    for number in range(100):
+        save(session(f"s{number}", 100 * number))
+        write_lines(Path("logs", f"other-{number}.jsonl"), [{"no": "log"}] * 300)
+    program = """
+import gc, resource
+from jevbench.snapshot import importer, library
+gc.disable()
+resource.setrlimit(resource.RLIMIT_NOFILE, (80, 80))
+assert library.follow(importer.Logs(["logs"]), "logs", iter).manifest.steps == 200
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_a_name_that_is_no_text_gets_a_clear_error(cli, sessions):
     try:
         Path(os.fsdecode(b"logs/caf\xe9.jsonl")).touch()

@@ -9,9 +9,12 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from jevbench.arrays import starts_of_runs
+
 _REQUEST_COLUMNS = ("user", "request", "kickoff")
 STEP_COLUMNS = ("conversation", "group", "n_calls", "text", *_REQUEST_COLUMNS)
 CALL_COLUMNS = ("tool", "arguments")
+STRETCH_COLUMNS = ("copied", "group", "conversation", "catalog", "signature")
 
 _decode = msgspec.json.Decoder().decode
 _with_sorted_keys = msgspec.json.Encoder(order="sorted").encode
@@ -21,6 +24,13 @@ def run_of_steps(steps: pl.DataFrame) -> pl.Series:
     """Numbers the runs from 0."""
     starts = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in ("conversation", "group"))
     return steps.select(run=starts.cum_sum() - 1)["run"]
+
+
+def stretches_of(steps: pl.DataFrame) -> pl.DataFrame:
+    """One row for each *stretch*: so many consecutive `steps` of one run and catalog, all copied or all real."""
+    keys = run_of_steps(steps), steps["catalog"], steps["copied"]
+    starts = np.flatnonzero(np.logical_or.reduce([starts_of_runs(key.to_numpy()) for key in keys]))
+    return steps.select(STRETCH_COLUMNS)[starts].with_columns(steps=np.diff(starts, append=len(steps)))
 
 
 def signatures(steps: pl.DataFrame, calls: pl.DataFrame) -> pl.Series:

@@ -13,6 +13,7 @@ from jevbench.sources.findings import Findings
 FORMAT = 2
 MANIFEST = "manifest.json"
 SPLIT = "split.parquet"
+STRETCHES = "stretches"  # a table that sums up each part's steps, so that the split need not read them
 
 _DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
 

@@ -27,7 +27,7 @@ def table_from_format_1(table: str, files: pl.LazyFrame) -> pl.LazyFrame:
     fields = msgspec.structs.fields(_STRUCTS[table]) if table in _STRUCTS else ()
     values = {field.name: pl.lit(field.default) for field in fields if field.default is not msgspec.NODEFAULT}
     values |= _DERIVED_IN_2.get(table, {})
-    missing = schema.keys() - {*files.collect_schema(), "signature"}  # which `Snapshot.signatures` works out
+    missing = schema.keys() - {*files.collect_schema(), "signature"}  # which `Snapshot.stretches` works out
     if table == "conversations":  # it gave a number in the whole snapshot, so this holds only for all parts together
         files = files.with_columns(continues=pl.col("session").gather(pl.col("continues")))
     return files.with_columns(values[name].cast(schema[name]).alias(name) for name in missing)

@@ -13,7 +13,8 @@ import polars as pl
 
 from jevbench.arrays import running_totals
 from jevbench.snapshot.columns import owners
-from jevbench.snapshot.format import STORED, Part
+from jevbench.snapshot.copies import stretches_of
+from jevbench.snapshot.format import STORED, STRETCHES, Part
 
 PART_CHARS = 16 * 2**20
 PART_ROWS = 40_000
@@ -39,6 +40,7 @@ def numbered(frames: Frames) -> Frames:
 
 
 def write_part(folder: Path, number: int, frames: Frames) -> Part:
+    frames = frames | {STRETCHES: stretches_of(frames["steps"])}
     for table, frame in frames.items():
         (folder / table).mkdir(0o700, exist_ok=True)
         write_table(file_of(folder, table, number), frame)
@@ -137,7 +139,7 @@ def _to_be_joined(contents: Iterable[Excerpt]) -> list[list[Excerpt]]:
 
 
 def _link(whole: Excerpt, folder: Path, number: int) -> Part:
-    for table in STORED:
+    for table in whole.part.rows:
         (folder / table).mkdir(0o700, exist_ok=True)
         old, new = file_of(whole.folder, table, whole.number), file_of(folder, table, number)
         try:
@@ -152,4 +154,4 @@ def _fullness(frames: Frames) -> float:
 
 
 def _size_on_disk(folder: Path, number: int) -> int:
-    return sum(file_of(folder, table, number).stat().st_size for table in STORED)
+    return sum(file_of(folder, table, number).stat().st_size for table in (*STORED, STRETCHES))

@@ -9,7 +9,6 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 import polars as pl
 
-from jevbench.arrays import starts_of_runs
 from jevbench.errors import unknown_name
 from jevbench.snapshot.copies import run_of_steps
 from jevbench.snapshot.format import Catalog
@@ -25,7 +24,7 @@ class Tables(Protocol):
 
     def read(self, table: str, columns: Sequence[str]) -> pl.DataFrame: ...
 
-    def signatures(self) -> pl.Series: ...
+    def stretches(self) -> pl.DataFrame: ...
 
 
 class _Unions(Generic[Label]):
@@ -50,7 +49,7 @@ def assign_halves(sizes: Mapping[str, int], salt: str = SALT) -> dict[str, str]:
     totals = {"tuning": 0, "validacao": 0}
     halves = {}
     for group in sorted(sizes, key=lambda group: hashlib.sha1(f"{salt}:{group}".encode()).digest()):
-        halves[group] = half = min(totals, key=totals.__getitem__)
+        halves[group] = half = "tuning" if totals["tuning"] <= totals["validacao"] else "validacao"
         totals[half] += sizes[group]
     return halves
 
@@ -80,14 +79,10 @@ def marks(tables: Tables, group_by: str, *, of_every_run: bool = False) -> pl.Da
 
 
 def _marked_stretches(tables: Tables, group_by: str) -> pl.DataFrame:
-    """A stretch is the consecutive real steps of one run under one catalog."""
-    steps = tables.read("steps", ["copied", "group", "conversation", "catalog"])
-    steps = steps.with_columns(run_of_steps(steps), tables.signatures())
-    is_start = np.logical_or.reduce([starts_of_runs(steps[name].to_numpy()) for name in ("run", "catalog", "copied")])
-    starts = np.flatnonzero(is_start)
-    stretches = steps[starts].with_columns(
-        steps=np.diff(starts, append=len(steps)),
-        is_shared=(pl.col("run").min() != pl.col("run").max()).over("signature"),
+    """The stretches of real steps."""
+    stretches = tables.stretches()
+    stretches = stretches.with_columns(run_of_steps(stretches)).with_columns(
+        is_shared=(pl.col("run").min() != pl.col("run").max()).over("signature")
     )
     stretches = stretches.filter(~pl.col("copied"))
     conversations = tables.read(
@@ -119,7 +114,7 @@ def _conversation_groups(conversations: pl.DataFrame, group_by: str) -> list[str
         return conversations["id"].to_list()
     folders = _folder_names(conversations["source"].unique()) if group_by == "folder" else {}
     groups = _Unions[tuple[int, str]]()  # the number ranks the kinds of name: a task's wins over a session's
-    sessions = [(2, f"session:{session}") for session in conversations["session"]]
+    sessions = [(2, f"session:{session}") for session in conversations["session"].to_list()]
     rows = conversations.select("task", "opening", "source", "continues").iter_rows()
     for session, (task, opening, source, continues) in zip(sessions, rows, strict=True):
         if continues is not None:

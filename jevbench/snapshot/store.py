@@ -17,8 +17,8 @@ from jevbench.errors import JevbenchError
 from jevbench.family import Family
 from jevbench.jsontext import Json, mapping, parse
 from jevbench.model import Call, Charge, Conversation, Event, Step, Toolset
-from jevbench.snapshot.copies import CALL_COLUMNS, STEP_COLUMNS, signatures
-from jevbench.snapshot.format import FORMAT, MANIFEST, SPLIT, STORED, Manifest
+from jevbench.snapshot.copies import CALL_COLUMNS, STEP_COLUMNS, STRETCH_COLUMNS, signatures, stretches_of
+from jevbench.snapshot.format import FORMAT, MANIFEST, SPLIT, STORED, STRETCHES, Manifest
 from jevbench.snapshot.migrations import table_from_format_1, tool_from_format_1
 from jevbench.snapshot.parts import file_of
 from jevbench.snapshot.split import SALT, by_step, split_stretches
@@ -114,14 +114,16 @@ class Snapshot:
             numbers.append(pl.Series("catalog", catalogs.to_numpy().repeat(steps.to_numpy())))
         return frame.with_columns(numbers)
 
-    def signatures(self) -> pl.Series:
-        """That of each step's run, copied steps included."""
+    def stretches(self) -> pl.DataFrame:
+        """As `copies.stretches_of` gives them, though one may be cut in two."""
         if self._stored.format > 1:
-            return self.read("steps", ["signature"])["signature"]
-        return pl.concat(
+            return self.read(STRETCHES, [*STRETCH_COLUMNS, "steps"])
+        signature = pl.concat(
             signatures(self.read("steps", STEP_COLUMNS, part), self.read("calls", CALL_COLUMNS, part))
             for part in map(slice, range(self.parts), range(1, self.parts + 1))
         )
+        steps = self.read("steps", [name for name in STRETCH_COLUMNS if name != signature.name])
+        return stretches_of(steps.with_columns(signature))
 
     def conversations(self, with_events: bool = False) -> Iterator[Conversation]:
         """Every conversation, one part in memory at a time."""

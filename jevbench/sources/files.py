@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain, islice
@@ -65,7 +65,19 @@ class LogFile:
         self.damage: list[tuple[int, str]] = []
         self.sound = 0
         self.unfinished_line = 0
-        self._records = self._read()
+        self._reading = self._read()
+        self._records: Iterator[Record] = self._reading
+        self._examined: tuple[bytes, dict[str, Any]] = b"", {}
+
+    def close(self) -> None:
+        """For a file that was not read to its end, which would stay open until the next garbage collection."""
+        self._reading.close()
+
+    def fields_of(self, record: bytes) -> dict[str, Any]:
+        """The first record, which may be long, tells both how the file is laid out and what its format is."""
+        if record is not self._examined[0]:
+            self._examined = record, fields_of(record)
+        return self._examined[1]
 
     def peek(self, most: int) -> Iterator[bytes]:
         """The first records, which stay to be read."""
@@ -117,7 +129,7 @@ class LogFile:
         for line, reason in self.damage:
             self.findings.skip("damaged lines", f"{self.path}:{line} ({reason})")
 
-    def _read(self) -> Iterator[Record]:
+    def _read(self) -> Generator[Record, None, None]:
         with ExitStack() as stack:
             try:
                 for line, record in _Splitter(self, stack).records():
@@ -158,7 +170,7 @@ class _Splitter:
     def records(self) -> Iterator[Record]:
         lines = self._lines()
         head = list(islice(lines, 2))
-        if len(head) > 1 and not fields_of(head[0][1]):
+        if len(head) > 1 and not self._log.fields_of(head[0][1]):
             head += islice(lines, _SNIFFED_LINES)
             if not _are_json_lines([text for _, text in head]):
                 beginning = b"".join(text for _, text in head).lstrip()

@@ -3,7 +3,7 @@
 from jevbench.errors import unknown_name
 from jevbench.jsontext import parse
 from jevbench.sources import atif, brabo, calls, claude_code, codex, router_log
-from jevbench.sources.files import LogFile, NoLog, fields_of
+from jevbench.sources.files import LogFile, NoLog
 from jevbench.sources.log_format import Format
 
 # A file is of the first format that recognises one of its first records.
@@ -33,7 +33,7 @@ def format_of(file: LogFile) -> Format:
     """Raises NoLog, with the reason, when the file is of no format in the table."""
     first, any_object = None, False
     for record in file.peek(_RECORDS_EXAMINED):
-        fields = fields_of(record)
+        fields = file.fields_of(record)
         first, any_object = first or record, any_object or bool(fields)
         for known in FORMATS:
             if known.recognises(fields):

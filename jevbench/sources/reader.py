@@ -1,7 +1,7 @@
 """Hands each file to the reader of its format."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
 from operator import itemgetter
@@ -93,6 +93,8 @@ def _glance(path: str, forced: str | None) -> Glance:
         return Glance(known.origin(file) if known.origin else None, stands_alone=known.read is not None)
     except (NoLog, JevbenchError) as error:  # reading the file will say what is wrong with it
         return Glance(stands_alone=isinstance(error, NoLog))
+    finally:
+        file.close()
 
 
 class _Reading:
@@ -108,10 +110,11 @@ class _Reading:
         with self._explained(file, named):
             known = self._forced or format_of(file)
             return known, self._read(known, file, named)
+        file.close()
         return None, ()
 
     def _read(self, known: Format, file: LogFile, named: bool) -> Iterator[Conversation]:
-        with self._explained(file, named):
+        with closing(file), self._explained(file, named):
             yield from map(self._completed, self._conversations(known, file))
             file.account_for_damage()
             name = self._forced_name or known.name
