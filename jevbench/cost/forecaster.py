@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, Ints, slim
+from jevbench.arrays import Bools, Floats, Ints, numbered, slim
 from jevbench.cost.assumptions import COLD, EVERY_SET, EXPECTED, Assumptions
 from jevbench.cost.costs import Costs, Replay
 from jevbench.cost.forecast import forecast
@@ -107,9 +107,11 @@ class Forecaster:
     def cells(self) -> Cells:
         table, steps = self.workload.table, self.workload.table.steps
         key = (steps.group * len(table.agents) + steps.agent) * (NEW + 2) + steps.half + 1
-        _, first, cell = np.unique(key, return_index=True, return_inverse=True)
+        keys, cell = numbered(key)
+        example = np.empty(len(keys), int)
+        example[cell] = np.arange(len(cell))  # any of a cell's steps will do
         sizes, runs = np.bincount(cell).astype(float), np.bincount(cell, table.opens_execution).astype(float)
-        return Cells(cell, steps.agent[first], steps.group[first], steps.half[first], sizes, runs)
+        return Cells(cell, steps.agent[example], steps.group[example], steps.half[example], sizes, runs)
 
     def setup(self, pulls: Pulls, assumptions: Assumptions = EXPECTED) -> Setup:
         setup, workload = self._today(assumptions), self.workload

@@ -238,6 +238,20 @@ class Workload:
             self._tokens[key] = self._definition_tokens(*key)
         return self._tokens[key]
 
+    @cached_property
+    def _room(self) -> tuple[Floats, Floats]:
+        """The tokens that a prompt leaves for definitions: at each step, and usually under each catalog."""
+        prompt = np.where(self.recorded, self.table.usage.input_tokens, np.inf)
+        least_system = np.array([client.least_system_bytes if client else 0 for client in self.clients])
+        system = np.where(
+            self.system_text > 0, self.system_text, least_system[self.table.steps.agent] * self.rates.prose
+        )
+        # Half of the text's estimate is surely there.
+        room = (prompt - (system + self.history_text) / 2).clip(0)
+        same_catalog = self.table.steps.catalog == self.table.steps.catalog[self.opener]
+        room = np.minimum(room, np.where(same_catalog, room[self.opener], np.inf))
+        return room, medians(room, self.table.steps.catalog, len(self.declared.size))
+
     def _definition_tokens(self, unknown_tokens: float, built_in_size: int, factor: float) -> DefinitionTokens:
         """Loaded definitions can be no larger than what the first prompt of their thread has room for."""
         declared, catalog, row = self.declared, self.row_catalog, self.row
@@ -251,19 +265,11 @@ class Workload:
         )
         stubs = stubs * rate[:, None]
 
-        prompt = np.where(self.recorded, self.table.usage.input_tokens, np.inf)
-        least_system = np.array([client.least_system_bytes if client else 0 for client in self.clients])
-        system = np.where(
-            self.system_text > 0, self.system_text, least_system[self.table.steps.agent] * self.rates.prose
-        )
-        # Half of the text's estimate is surely there.
-        room = (prompt - (system + self.history_text) / 2).clip(0)
-        same_catalog = self.table.steps.catalog == self.table.steps.catalog[self.opener]
-        room = np.minimum(room, np.where(same_catalog, room[self.opener], np.inf))
+        room, usual_room = self._room
         deferred, unknown = self.definitions.deferred, np.isnan(known)
         surely = np.nan_to_num(declared.size_at(LEAST)[catalog]) * (factor * rate[:, None])
         taken = np.where(deferred, stubs, surely).sum(1)
-        left = medians(room, self.table.steps.catalog, len(declared.size))[catalog] - taken
+        left = usual_room[catalog] - taken
         fits = left.clip(0) / np.maximum((unknown & ~deferred).sum(1), 1)
         guess = np.where(deferred, unknown_tokens, np.minimum(unknown_tokens, fits)[:, None])
         loaded = np.where(unknown, guess, known)

@@ -25,21 +25,20 @@ def lineages_of(origins: Mapping[str, Origin | None], sizes: Mapping[str, int]) 
     """
     known = {path: origin for path, origin in origins.items() if origin}
     files: dict[str, list[str]] = defaultdict(list)
-    for path in sorted(known, key=lambda path: (-sizes[path], path)):  # of a thread saved twice, the later has more
-        files[known[path].thread].append(path)
+    for path, origin in known.items():
+        files[origin.thread].append(path)
+    for paths in files.values():
+        if len(paths) > 1:
+            paths.sort(key=lambda path: (-sizes[path], path))  # of a thread saved twice, the later has more
     threads = {thread: known[paths[0]] for thread, paths in files.items()}
-
-    def rank(thread: str) -> tuple[float, int, str]:
-        if thread not in threads:
-            return math.inf, 0, thread
-        return threads[thread].started or math.inf, sizes[files[thread][0]], thread
+    ranks = {name: (origin.started or math.inf, sizes[files[name][0]], name) for name, origin in threads.items()}
 
     members: dict[str, list[tuple[int, tuple[float, int, str]]]] = defaultdict(list)
     for thread in threads:
         descent = _descent(thread, threads)
-        members[descent[-1]].append((len(descent), rank(thread)))
+        members[descent[-1]].append((len(descent), ranks[thread]))
     lineages: list[Lineage] = [(path,) for path, origin in origins.items() if origin is None]
-    for first in sorted(members, key=rank):
+    for first in sorted(members, key=lambda thread: ranks.get(thread) or (math.inf, 0, thread)):
         lineages.append(tuple([path for _, (_, _, thread) in sorted(members[first]) for path in files[thread]]))
     return lineages
 
