@@ -11,7 +11,7 @@ from jevbench.arrays import Ints
 from jevbench.errors import JevbenchError, Stopped
 from jevbench.jsontext import encode
 from jevbench.masking import MASK
-from jevbench.model import BYTES_PER_TOKEN, NO_TOOL, Answer
+from jevbench.model import BYTES_PER_TOKEN, NO_TOOL, Answer, Toolset
 from jevbench.providers.batch import FAILURES_OF_A_BAD_SETUP, outage, run_jobs
 from jevbench.providers.client import Budget, Client, Request
 from jevbench.providers.decisions import decision_request
@@ -50,16 +50,16 @@ class Plan:
 
     def items(self, series: Series, repeat: int = 0) -> Iterator[Item]:
         variant = VARIANTS[series.variant]
-        questions: dict[int, tuple[msgspec.Raw, set[str]]] = {}
+        questions: dict[Toolset, tuple[msgspec.Raw, set[str]]] = {}
         for place, state in self.snapshot.states(self.rows, variant):
             tools = place.step.tools or ()
-            if id(tools) not in questions or is_too_large(tools):
+            if tools not in questions or is_too_large(tools):
                 if any(tool.name == NO_TOOL for tool in tools):
                     raise JevbenchError(f"A tool is named {NO_TOOL}, like the reserved option. Rename it.")
                 listed = self.shortlists.options(place.row, tools)
                 asked = question(listed, variant, self.snapshot.family(place.conversation).wording)
-                questions[id(tools)] = msgspec.Raw(encode(asked)), {NO_TOOL, *(tool.name for tool in listed)}
-            asked_json, options = questions[id(tools)]
+                questions[tools] = msgspec.Raw(encode(asked)), {NO_TOOL, *(tool.name for tool in listed)}
+            asked_json, options = questions[tools]
             body = decision_body(series.model, state, asked_json)
             problem = None
             if len(body) > self.max_state_bytes and len(encode(state)) > self.max_state_bytes:

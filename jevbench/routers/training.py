@@ -1,6 +1,9 @@
 """Fits the local router on the tuning half, once for each fold and once on all of it."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,6 +25,7 @@ from jevbench.sparse import Sparse, numbered, numbers_of
 _PENALTY = 3.0
 _SIGNAL_SCALE = 2.0  # signals are shared by all tools, so they are penalised less
 _PRECEDENT_PENALTY = 1.0
+_MOST_THREADS = 3
 
 # These bound the time that training takes, and the size of an exported file.
 _MOST_FEATURES = 8_000
@@ -100,32 +104,31 @@ class _FirstStage:
         self._stands_for[rows, place] = np.hstack([np.ones((len(called), len(common))), stands_for])
 
     def fit(self) -> list[Local]:
-        width = self._choice.shape[1]
+        """Folds are fitted side by side, since SciPy and numpy let other threads run while they multiply."""
         signals = sparse.csr_array(self._signals.reshape(-1, N_SIGNALS))
-        totals = self._choice.sum(1, keepdims=True)
-        offsets = log_counts(self._stands_for)
-        models = []
-        for training, own in zip(self._folds, self._own, strict=True):
-            rows = np.flatnonzero(training & (totals[:, 0] > 0))
-            weights, shared = regression.fit_choice(
-                features=self._features[rows],
-                own=self._common.searchsorted(own),
-                signals=signals[(rows[:, None] * width + np.arange(width)).ravel()],
-                offsets=offsets[rows],
-                targets=self._choice[rows] / totals[rows],
-                penalty=_PENALTY,
-            )
-            novelty = regression.fit_logistic(self._features[training], self._novelty[training], _PENALTY / 2)
-            models.append(
-                Local(
-                    vocabulary=self._vocabulary,
-                    tools=[self._tools[column] for column in own],
-                    weights=_stored(weights),
-                    signal_weights=(shared * _SIGNAL_SCALE).tolist(),
-                    novelty_weights=_stored(novelty),
-                )
-            )
-        return models
+        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:
+            # The last is the largest, so it goes first.
+            return list(threads.map(partial(self._fit_fold, signals), self._folds[::-1], self._own[::-1]))[::-1]
+
+    def _fit_fold(self, signals: "regression.Matrix", training: Bools, own: Ints) -> Local:
+        width, totals = self._choice.shape[1], self._choice.sum(1, keepdims=True)
+        rows = np.flatnonzero(training & (totals[:, 0] > 0))
+        weights, shared = regression.fit_choice(
+            features=self._features[rows],
+            own=self._common.searchsorted(own),
+            signals=signals[(rows[:, None] * width + np.arange(width)).ravel()],
+            offsets=log_counts(self._stands_for[rows]),
+            targets=self._choice[rows] / totals[rows],
+            penalty=_PENALTY,
+        )
+        novelty = regression.fit_logistic(self._features[training], self._novelty[training], _PENALTY / 2)
+        return Local(
+            vocabulary=self._vocabulary,
+            tools=[self._tools[column] for column in own],
+            weights=_stored(weights),
+            signal_weights=(shared * _SIGNAL_SCALE).tolist(),
+            novelty_weights=_stored(novelty),
+        )
 
 
 def _most_called(called: Bools, most: int) -> Ints:
