@@ -13,10 +13,10 @@ from jevbench.cost.setup import Setup
 from jevbench.measure.study import Menus
 
 
-def perfect_menus(planner: Planner, pulls: Pulls = ()) -> dict[str, float]:
+def perfect_menus(planner: Planner) -> dict[str, float]:
     """Cost ratios of a free router that is never wrong, by how often it changes the menu, at the favourable end."""
     table, forecaster = planner.study.table, planner.forecaster
-    setup, before = forecaster.setup(pulls, FAVOURABLE), forecaster.totals((), FAVOURABLE).usd.sum()
+    setup, before = forecaster.setup((), FAVOURABLE), forecaster.totals((), FAVOURABLE).usd.sum()
 
     def ratio(unit: Ints) -> float:
         called = np.zeros((unit.max() + 1, len(table.tools)), bool)

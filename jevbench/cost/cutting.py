@@ -20,8 +20,7 @@ def with_second_calls(setup: Setup, before: Setup, times: Floats) -> Setup:
         growth=np.zeros(len(times)),
         output=setup.output,
     )
-    kept = {name: np.where(times > 0, values, getattr(setup.follow_up, name)) for name, values in vars(again).items()}
-    return replace(setup, follow_up=FollowUp(**kept))
+    return replace(setup, follow_up=again.or_else(setup.follow_up))
 
 
 def cut_to(setup: Setup, tokens: Floats, menus: Menus, in_client: Bools | bool = False) -> Setup:

@@ -138,11 +138,6 @@ class Deferring:
             return np.roll(values, 1) * ~workload.opens_thread
 
         history = setup.history.tokens + workload.so_far(added + after(follow_up.growth - unloaded))
-        follow_up = replace(follow_up, tools_tokens=tokens)
-        is_second_call = setup.follow_up.times > 0  # after a miss, under a lever that cut tools before this one
-        mixed = {
-            name: np.where(is_second_call, getattr(setup.follow_up, name), new) for name, new in vars(follow_up).items()
-        }
         changed = replace(
             setup,
             definitions=definitions,
@@ -153,7 +148,8 @@ class Deferring:
             output=np.where(spared, np.roll(setup.output, -1), setup.output),
             times=setup.times * (after(spared.astype(float)) == 0),
             searches=setup.searches * ~spared + searches,
-            follow_up=FollowUp(**mixed),
+            # A second call after a miss stays, where an earlier lever cut tools.
+            follow_up=setup.follow_up.or_else(replace(follow_up, tools_tokens=tokens)),
         )
         return setup.changed_to(changed, self.able_steps, np.ones(len(deferred), bool))
 

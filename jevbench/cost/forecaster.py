@@ -9,7 +9,7 @@ from jevbench.arrays import Bools, Floats, Ints, numbered, slim
 from jevbench.cost.assumptions import COLD, EVERY_SET, EXPECTED, Assumptions
 from jevbench.cost.costs import Costs, Replay
 from jevbench.cost.forecast import forecast
-from jevbench.cost.lever import EVERY_TOOL, Lever
+from jevbench.cost.lever import Lever
 from jevbench.cost.setup import Setup
 from jevbench.cost.today import today
 from jevbench.cost.workload import Workload
@@ -126,7 +126,7 @@ class Forecaster:
         return bool((self._today(EXPECTED).is_cached & np.isnan(self.workload.timeline.at)).any())
 
     def totals(self, pulls: Pulls = (), assumptions: Assumptions = EXPECTED) -> Totals:
-        changes_cache = any(not pull.lever.parts & EVERY_TOOL for pull in pulls)
+        changes_cache = not all(pull.lever.is_on_tools for pull in pulls)
         if assumptions == COLD and not changes_cache and not self._guesses_hits:
             assumptions = EXPECTED  # which then gives the same
         return self._totals(pulls, assumptions)

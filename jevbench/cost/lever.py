@@ -41,6 +41,11 @@ class Lever(ABC):
     answers: Answers | None = None  # the router that it asks at each step
     acts_as: "Lever | None" = None  # one that changes a set-up in just the same way, and so has the same forecast
 
+    @property
+    def is_on_tools(self) -> bool:
+        """Otherwise it changes only the cache, which the model cannot notice."""
+        return bool(self.parts & EVERY_TOOL)
+
     @abstractmethod
     def apply(self, setup: Setup) -> Setup:
         """The set-up with this lever pulled for every agent. The planner keeps the agents that it wants."""

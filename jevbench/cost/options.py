@@ -165,12 +165,10 @@ class Options:
 
     def without_policy(self) -> dict[str, Ratio]:
         """Each other lever that was open to some agent, by its action, on top of those that were chosen before it."""
-        planner = self._planner
-        tried = [*planner.cache_levers, *((planner.on_the_cache, lever) for lever in planner.tool_levers)]
-        tried += [(planner.on_the_tools, lever) for lever in planner.last_levers]
         return {
-            lever.action: self._forecaster.ranged((*base, Pull.of(lever)), against=base)
-            for base, lever in tried
+            lever.action: self._forecaster.ranged((*stage.base, Pull.of(lever)), against=stage.base)
+            for stage in self._planner.stages
+            for lever in stage.levers
             if lever.agents.any() and not lever.policy
         }
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jevbench.cost.forecaster import Forecaster, Pull, Pulls, with_pull
-from jevbench.cost.lever import EVERY_TOOL, Lever, Part
+from jevbench.cost.lever import Lever, Part
 from jevbench.cost.plan import Action, Planner
 from jevbench.cost.verdict import Verdict
 from jevbench.measure.intervals import Rate
@@ -63,7 +63,7 @@ def outlook_of(planner: Planner, verdict: Verdict, levers: Sequence[Lever], bill
     """`levers` are those to compare. Of several with one policy, the plan's is taken, or else one that is possible."""
     forecaster, plan = planner.forecaster, verdict.plan
     today, runs = forecaster.totals(), forecaster.cells.runs.sum()
-    on_cache = tuple(pull for pull in plan.pulls if not pull.lever.parts & EVERY_TOOL)
+    on_cache = tuple(pull for pull in plan.pulls if not pull.lever.is_on_tools)
 
     def dollars(cost_ratio: float) -> float:
         return bill_usd - (1 - cost_ratio) * float(today.usd.sum())
@@ -109,7 +109,7 @@ def _footing(planner: Planner, action: Action, earlier: Pulls) -> Footing:
     uncounted = ~workload.cache_recorded[pull.mask[workload.table.steps.agent]]
     return Footing(
         action=action,
-        is_on_tools=bool(pull.lever.parts & EVERY_TOOL),
+        is_on_tools=pull.lever.is_on_tools,
         coverage=planner.judge.coverage(pull, "validacao") if pull.lever.menus else None,
         assumes_cache_off=Part.BREAKPOINTS in pull.lever.parts and bool(np.mean(uncounted) > _FEW),
         unaffected=_unaffected(planner.forecaster, earlier, pull),

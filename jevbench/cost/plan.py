@@ -96,6 +96,16 @@ def plan_of(forecaster: Forecaster, pulls: Pulls) -> Plan:
     )
 
 
+@dataclass(frozen=True)
+class Stage:
+    """Some levers that were weighed together, on top of those of the stages before."""
+
+    base: Pulls
+    levers: list[Lever]  # all that were proposed
+    trials: list[Trial]  # of those that were chosen
+    pulls: Pulls  # the base, and those that passed
+
+
 class Planner:
     """Takes up the levers on the cache, on the tools, and on those that stay loaded. Routers are the verdict's part.
 
@@ -106,8 +116,6 @@ class Planner:
     def __init__(self, forecaster: Forecaster, study: Study, min_coverage: float) -> None:
         self.forecaster, self.study, self.min_coverage = forecaster, study, min_coverage
         self.judge = Judge(forecaster, study, min_coverage)
-        self.trials: list[Trial] = []
-        self.cache_levers: list[tuple[Pulls, Lever]] = []  # each that was proposed, with what was chosen before it
 
     @cached_property
     def deferring(self) -> Deferring:
@@ -129,30 +137,43 @@ class Planner:
         return [lever for propose in table for lever in propose(situation)]
 
     @cached_property
-    def on_the_cache(self) -> Pulls:
+    def _cache_stages(self) -> list[Stage]:
         """One after another, since a lifetime matters only once the cache is on."""
-        pulls: Pulls = ()
+        stages: list[Stage] = []
         for propose in levers.ON_THE_CACHE if self.forecaster.workload.is_priced else ():
-            proposals = self.proposed([propose], pulls)
-            self.cache_levers += [(pulls, lever) for lever in proposals]
-            pulls = self._tested(pulls, self._chosen(pulls, proposals))
-        return pulls
+            base = stages[-1].pulls if stages else ()
+            stages.append(self._stage(base, self.proposed([propose], base), on_tools=False))
+        return stages
+
+    @property
+    def on_the_cache(self) -> Pulls:
+        return self._cache_stages[-1].pulls if self._cache_stages else ()
 
     @cached_property
     def tool_levers(self) -> list[Lever]:
         return self.proposed(levers.ON_THE_TOOLS, self.on_the_cache) if self.study.table.tools else []
 
     @cached_property
-    def on_the_tools(self) -> Pulls:
-        return self._tested(self.on_the_cache, self._chosen(self.on_the_cache, self.tool_levers, on_tools=True))
+    def stages(self) -> list[Stage]:
+        tools = self._stage(self.on_the_cache, self.tool_levers, on_tools=True)
+        last_levers = self.proposed(levers.ON_WHAT_STAYS_LOADED, tools.pulls) if self.study.table.tools else []
+        return [*self._cache_stages, tools, self._stage(tools.pulls, last_levers, on_tools=True)]
 
-    @cached_property
-    def last_levers(self) -> list[Lever]:
-        return self.proposed(levers.ON_WHAT_STAYS_LOADED, self.on_the_tools) if self.study.table.tools else []
-
-    @cached_property
+    @property
     def without_router(self) -> Pulls:
-        return self._tested(self.on_the_tools, self._chosen(self.on_the_tools, self.last_levers, on_tools=True))
+        return self.stages[-1].pulls
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for stage in self.stages for trial in stage.trials]
+
+    def _stage(self, base: Pulls, proposals: list[Lever], *, on_tools: bool) -> Stage:
+        pulls, trials = base, list[Trial]()
+        for pull in self._chosen(base, proposals, on_tools):
+            trials.append(trial := self.judge.test(pulls, pull))
+            if trial.outcome is Outcome.PASSED:
+                pulls = (*pulls, trial.pull)
+        return Stage(base, proposals, trials, pulls)
 
     @cached_property
     def _knows_tools(self) -> Bools:
@@ -160,7 +181,7 @@ class Planner:
         workload = self.forecaster.workload
         return workload.mostly(vouched_rows(workload)[workload.row])
 
-    def _chosen(self, base: Pulls, proposals: list[Lever], on_tools: bool = False) -> list[Pull]:
+    def _chosen(self, base: Pulls, proposals: list[Lever], on_tools: bool) -> list[Pull]:
         judge, chosen = self.judge, list[Pull]()
         among = self.forecaster.cells.choosing | (not on_tools)
         while True:
@@ -187,18 +208,12 @@ class Planner:
                 agents = agents & ~pull.mask
         return agents
 
-    def _tested(self, base: Pulls, chosen: list[Pull]) -> Pulls:
-        for pull in chosen:
-            self.trials.append(trial := self.judge.test(base, pull))
-            if trial.outcome is Outcome.PASSED:
-                base = (*base, trial.pull)
-        return base
-
     def waiting(self, plan: Pulls) -> list[Trial]:
         """Levers on the tools that would beat this plan, and lack only groups or the sizes of definitions."""
         judge, found = self.judge, [trial for trial in self.trials if trial.outcome is Outcome.TOO_FEW_GROUPS]
         tested = [trial.pull.lever for trial in self.trials]
-        for lever in (lever for lever in (*self.tool_levers, *self.last_levers) if lever not in tested):
+        proposed = (lever for stage in self.stages for lever in stage.levers)
+        for lever in (lever for lever in proposed if lever.is_on_tools and lever not in tested):
             agents = lever.agents & self._knows_tools
             pull = judge.worthwhile(plan, lever, agents)
             if not pull.agents and (unsized := self.if_sizes_were_known(plan, lever, agents)):

@@ -48,6 +48,10 @@ class FollowUp:
     growth: Floats  # tokens that it adds to the history
     output: Floats
 
+    def or_else(self, other: "FollowUp") -> "FollowUp":
+        """This one at the steps that have it, and the other elsewhere."""
+        return _combined(lambda own, others: np.where(self.times > 0, own, others), self, other)
+
 
 @dataclass(frozen=True)
 class Definitions:

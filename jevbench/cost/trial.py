@@ -8,7 +8,7 @@ from enum import Enum, auto
 from jevbench.arrays import Bools
 from jevbench.cost.assumptions import EVERY_SET, Assumptions
 from jevbench.cost.forecaster import Forecaster, Pull, Pulls, with_pull
-from jevbench.cost.lever import EVERY_TOOL, Lever
+from jevbench.cost.lever import Lever
 from jevbench.measure.calibration import MIN_GROUPS
 from jevbench.measure.intervals import MIN_DEGREES_OF_FREEDOM, Rate, by_group, mean_interval, more_groups_needed
 from jevbench.measure.study import MIN_NARROWED, Study, gaps
@@ -23,6 +23,7 @@ _ROUNDING = 1e-9
 class Outcome(Enum):
     PASSED = auto()
     COSTS_MORE = auto()  # or saves too little, at some end of its range
+    SAVING_UNSURE = auto()  # it saves on these runs, but far too unevenly for its interval to leave out zero
     MISSES_TOOLS = auto()
     MISSES_NEW_STEPS = auto()
     NARROWS_LITTLE = auto()
@@ -50,7 +51,7 @@ class Judge:
 
     def worthwhile(self, rival: Pulls, lever: Lever, agents: Bools, sets: Sequence[Assumptions] = EVERY_SET) -> Pull:
         """The lever, for those of these agents whose tuning steps it saves on under every set of assumptions."""
-        among, is_lossless = self._cells.choosing, not lever.parts & EVERY_TOOL
+        among, is_lossless = self._cells.choosing, not lever.is_on_tools
         if is_lossless:  # nothing is learned for it, so an agent with few runs is judged on all of them
             among = among | ~self._has_groups(among)[self._cells.agent]
         kept = self._saving_agents(
@@ -111,7 +112,7 @@ class Judge:
 
     def can_be_tested(self, pull: Pull) -> bool:
         """Told from the sizes of the validation groups alone."""
-        if not pull.lever.parts & EVERY_TOOL:
+        if not pull.lever.is_on_tools:
             return True
         sample = self.coverage(pull, "validacao")
         return sample.df >= MIN_DEGREES_OF_FREEDOM if pull.lever.menus else sample.groups >= MIN_GROUPS
@@ -119,24 +120,26 @@ class Judge:
     def test(self, rival: Pulls, pull: Pull) -> Trial:
         """A trial that passes keeps only the agents that save on validation too."""
         testing = self._cells.testing
-        if not pull.lever.parts & EVERY_TOOL:
+        if not pull.lever.is_on_tools:
             testing = testing | ~self._has_groups(testing)[self._cells.agent]
             kept = Pull.of(pull.lever, self._saving_agents(rival, pull, testing, 0))
             return Trial(kept, Outcome.PASSED) if kept.agents else Trial(pull, Outcome.COSTS_MORE)
         trial = self.test_coverage(pull)
         if trial.outcome not in (Outcome.PASSED, Outcome.TOO_FEW_GROUPS):
             return trial
-        kept = Pull.of(pull.lever, self._saving_agents(rival, pull, testing, 0) & self._served_agents(pull))
+        saving = self._saving_agents(rival, pull, testing, 0)
+        kept = Pull.of(pull.lever, saving & self._served_agents(pull))
         if not kept.agents and self._cells.steps[testing & pull.mask[self._cells.agent]].any():
-            return replace(trial, outcome=Outcome.COSTS_MORE, more_groups=None)
+            outcome = Outcome.MISSES_TOOLS if saving.any() else Outcome.COSTS_MORE
+            return replace(trial, outcome=outcome, more_groups=None)
         if trial.outcome is Outcome.TOO_FEW_GROUPS:
             return trial
-        more = self._groups_to_show_saving(rival, pull)
-        if more is None:
-            return replace(trial, outcome=Outcome.COSTS_MORE)
-        return (
-            replace(trial, outcome=Outcome.TOO_FEW_GROUPS, more_groups=2 * more) if more else replace(trial, pull=kept)
-        )
+        groups, growth = self._growth_to_show_saving(rival, pull)
+        if growth <= 1:
+            return replace(trial, pull=kept)
+        if growth <= _MOST_GROWTH:
+            return replace(trial, outcome=Outcome.TOO_FEW_GROUPS, more_groups=2 * math.ceil(groups * (growth - 1)))
+        return replace(trial, outcome=Outcome.SAVING_UNSURE if math.isfinite(growth) else Outcome.COSTS_MORE)
 
     def test_coverage(self, pull: Pull) -> Trial:
         """The bar that every lever meets if it can cut a tool."""
@@ -177,8 +180,11 @@ class Judge:
             served[together] = served[together].all()
         return served
 
-    def _groups_to_show_saving(self, rival: Pulls, pull: Pull) -> int | None:
-        """0 if the paired saving's group-aware interval lies above zero under every set; None if it never would."""
+    def _growth_to_show_saving(self, rival: Pulls, pull: Pull) -> tuple[int, float]:
+        """The validation groups, and how many times as many would put the paired saving's interval above zero.
+
+        That is under every set of assumptions, and infinite where one of them shows no saving.
+        """
         cells, totals = self._cells, self._forecaster.totals
         among = cells.testing & pull.mask[cells.agent]
         sizes, growth = by_group(cells.steps[among], cells.group[among])[0], 0.0
@@ -186,6 +192,6 @@ class Judge:
             saved = totals(rival, assumptions).usd - totals(with_pull(rival, pull), assumptions).usd
             low, high = mean_interval(by_group(saved[among], cells.group[among])[0], sizes)
             if low + high <= 0:
-                return None
+                return len(sizes), math.inf
             growth = max(growth, ((high - low) / (high + low)) ** 2)  # the interval narrows with the root of the groups
-        return None if growth > _MOST_GROWTH else max(0, math.ceil(len(sizes) * (growth - 1)))
+        return len(sizes), growth

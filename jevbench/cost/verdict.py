@@ -209,7 +209,7 @@ class Deciding:
             elif (
                 groups < MIN_GROUPS
                 and not self._study.frozen
-                and (trial is None or trial.outcome is Outcome.COSTS_MORE)
+                and (trial is None or trial.outcome in (Outcome.COSTS_MORE, Outcome.SAVING_UNSURE))
             ):
                 obstacles, more_groups = [Obstacle.FEW_GROUPS], 2 * (MIN_DEGREES_OF_FREEDOM + 1 - groups)
             elif trial is None:
