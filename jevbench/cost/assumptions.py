@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 LEAST, USUAL, MOST = range(3)
+SIZE_ERROR = 0.15  # of a count of tokens that is estimated from bytes
 
 
 @dataclass(frozen=True)
@@ -14,21 +15,23 @@ class Assumptions:
     searches_per_need: float = 1.0  # over 1 where searches fail and are tried again
     other_steps_per_search: float = 0.0
     search_finds_siblings: bool = False  # one search loads the next tools that the run needs from that server
+    rounding_loss: int = USUAL  # to a cache's intervals, among the sizes that a changed prompt may have
     few_hits: bool = False  # a cache hit that the log cannot confirm often fails
 
 
 EXPECTED = Assumptions()
 FAVOURABLE = Assumptions(
-    unknown_definition_tokens=1000, built_in_size=MOST, definition_scale=1.15, search_finds_siblings=True
+    unknown_definition_tokens=1000, built_in_size=MOST, definition_scale=1 + SIZE_ERROR, search_finds_siblings=True, rounding_loss=LEAST,
 )
 # In the one real pair of logs with search off and on, 1.3 searches a run came with 1.5 other steps.
 UNFAVOURABLE = Assumptions(
     unknown_definition_tokens=60,
     built_in_size=LEAST,
-    definition_scale=0.85,
+    definition_scale=1 - SIZE_ERROR,
     calls_per_miss=3,
     searches_per_need=1.2,
     other_steps_per_search=1.15,
+    rounding_loss=MOST,
 )
 # Apart from UNFAVOURABLE, because a cold cache makes the levers on tools look better.
 COLD = Assumptions(few_hits=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from jevbench.arrays import Floats, Ints, starts_of_runs, whole_runs
 from jevbench.cost.cache import BATCH, Lookups, Prompts, Segment, simulate
+from jevbench.cost.rounding import rounded_down
 from jevbench.cost.setup import END, HISTORY, Places, Setup
 
 _FOLLOW_UP_BLOCKS = 3
@@ -31,7 +32,9 @@ def look_up(requests: Setup) -> Lookups:
         blocks=requests.blocks,
         long_lived=requests.long_share > 0.5,
     )
-    return simulate(prompts, replace(requests.tariffs.rules(timeline.tariff), minimum=requests.minimum))
+    found = simulate(prompts, replace(requests.tariffs.rules(timeline.tariff), minimum=requests.minimum))
+    readable = rounded_down(requests, found.read)
+    return replace(found, warm=[np.minimum(warm, readable) for warm in found.warm])
 
 
 def forecast(setup: Setup) -> Forecast:
@@ -53,7 +56,6 @@ def _priced(requests: Setup, found: Lookups) -> Forecast:
     prompt, own_limit = np.sum(places.lengths, axis=0), places.tokens(anchors.own_limit)
 
     *shared, own = found.warm
-    own = (own - anchors.rounded_off).clip(0)
     read = np.maximum(
         np.minimum(own, own_limit), np.minimum(np.max(shared, axis=0), places.tokens(anchors.shared_limit))
     )

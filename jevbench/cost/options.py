@@ -77,7 +77,7 @@ class _OtherCache(Lever):
             long_share=zeros + self.long_lived,
             minimum=zeros + (self.cache.minimum if self.cache else 0),
             anchors=Anchors(
-                self.workload.history_kept, zeros + END, floor=zeros, rounded_off=zeros, unbilled_writes=zeros
+                own_limit=self.workload.history_kept, shared_limit=zeros + END, floor=zeros, unbilled_writes=zeros, counted_prompt=zeros, counted_read=zeros,
             ),
         )
         return with_shared_prefix(self.workload, changed, np.full(n_steps, self.cache is not None))

@@ -34,8 +34,10 @@ class Anchors:
     own_limit: Floats  # the conversation's earlier prompt was found only this far
     shared_limit: Floats  # the prefix that conversations share was found only this far
     floor: Floats  # this much was warm for a reason that the log does not show
-    rounded_off: Floats  # tokens of that earlier prompt which lay past the cache's last whole interval
     unbilled_writes: Floats  # tokens: the log counts no writes, so its bill holds no premium for these
+    # Tokens, or 0 where the log has no count. They show where a cache that works in intervals has its entries.
+    counted_prompt: Floats
+    counted_read: Floats
 
 
 @dataclass(frozen=True)

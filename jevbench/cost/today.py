@@ -13,7 +13,6 @@ from jevbench.cost.sizes import medians
 from jevbench.cost.workload import Workload
 
 _LEAST_HISTORY = 8
-_INTERVALS = (128, 2048)  # OpenAI's caches before GPT-5.6 hold only whole multiples of one of these
 
 
 def today(workload: Workload, assumptions: Assumptions) -> Setup:
@@ -47,8 +46,9 @@ def as_recorded(workload: Workload, assumptions: Assumptions) -> Setup:
             own_limit=workload.history_kept,
             shared_limit=ends,
             floor=zeros,
-            rounded_off=zeros,
             unbilled_writes=zeros,
+            counted_prompt=(tools + system + history) * workload.cache_recorded,
+            counted_read=zeros,
         ),
         follow_up=FollowUp(times=zeros, tools_tokens=tools, tools_identity=tools_identity, growth=zeros, output=zeros),
     )
@@ -90,6 +90,9 @@ def _breakpoints(workload: Workload, assumptions: Assumptions, head: Floats, pro
     usual = medians(usage.cache_read[warm], tenant[warm], len(n_warm))
     # A few cold starts are the cache expiring; mostly cold ones mean that executions share nothing.
     shared_to = np.where((n_warm > 0) & (3 * n_warm >= n_opens), usual, 0)[tenant]
+    # A read that was rounded down fits any shared prefix short of the next interval.
+    interval = tariffs.fact("interval")[usage.tariff] * (shared_to > 0)
+    shared_to = np.where(head < shared_to + interval, head, shared_to + interval / 2)
     shared_to = np.where((n_opens == 0)[tenant], head * _shares_between_runs(workload, assumptions), shared_to)
     return cached_to, np.where(cached_to <= head, cached_to, np.minimum(shared_to, head))
 
@@ -150,35 +153,24 @@ def _anchored(workload: Workload, setup: Setup) -> Setup:
     prompt = np.sum(places.lengths, axis=0)
     # A provider that did cache a short prompt has a lower minimum than ours.
     is_cached = known & (workload.cached_tokens > 0)
-    setup = replace(
-        setup, minimum=np.where(is_cached, np.minimum(setup.minimum, workload.cached_tokens - 0.5), setup.minimum)
-    )
+    minimum = np.where(is_cached, np.minimum(setup.minimum, workload.cached_tokens - 0.5), setup.minimum)
+    read = np.nan_to_num(usage.cache_read).clip(max=prompt)
+    place, anchors = places.of(read), replace(setup.anchors, counted_read=read * known)
+    setup = replace(setup, minimum=minimum, anchors=anchors)
     found = look_up(setup)
     *shared, own = found.warm
     shared_read = np.max(shared, axis=0)
-    read = np.nan_to_num(usage.cache_read).clip(max=prompt)
-    place, anchors = places.of(read), setup.anchors
-    rounded_off = _rounded_off(workload, read, own) * known
-    own_limit = np.where(known, np.where((read < own) & (rounded_off == 0), place, END), anchors.own_limit)
+    own_limit = np.where(known, np.where(read < own, place, END), anchors.own_limit)
     # A start that changed within a conversation is not shared between them either, whatever breakpoints are added.
     unstable = np.where(workload.opens_thread, np.roll(own_limit, -1), own_limit)
     unstable = np.where(unstable < HISTORY, np.maximum(unstable, place), END)
     return replace(
         setup,
-        anchors=Anchors(
+        anchors=replace(
+            anchors,
             own_limit=own_limit,
             shared_limit=np.where(known & (read < shared_read), place, unstable),
             floor=np.where(known & (read > np.maximum(own, shared_read)), place, 0),
-            rounded_off=rounded_off,
             unbilled_writes=np.where(known & ~(usage.cache_write > 0), found.cached - read, 0).clip(0),
         ),
     )
-
-
-def _rounded_off(workload: Workload, read: Floats, expected: Floats) -> Floats:
-    """Such a shortfall is so many tokens, and no share of the history: it does not grow with what a lever appends."""
-    automatic = workload.tariffs.fact("automatic")[workload.table.usage.tariff] > 0
-    shortfall = (expected - read).clip(0)
-    is_rounding = np.any([(read % interval == 0) & (shortfall < interval) for interval in _INTERVALS], axis=0)
-    tokens: Floats = shortfall * (automatic & (read > 0) & is_rounding)
-    return tokens

@@ -16,6 +16,7 @@ class Cache(Struct, frozen=True):
     long_lifetime: float = 3600  # bought by `write_1h`
     long_renews: bool = True  # whether a read restarts the long lifetime, as it does the short one
     lookback: int | None = None  # how many blocks before a breakpoint an entry is looked for
+    interval: int | None = None  # in tokens, where entries are made at every multiple of it and not at breakpoints
 
 
 class LongContext(Struct, frozen=True):
