@@ -62,7 +62,7 @@ def _uniform_table(rng: np.random.Generator, groups: int, steps: int) -> Table:
     tools = tuple(Tool(f"tool{number:02}", size=1200) for number in range(_TOOLS))
     known = {"session": group, "session_steps": np.full(n, float(steps)), "searches": np.zeros(n)}
     known |= dict.fromkeys(("model", "tariff", "system"), zeros)
-    known |= dict.fromkeys(("compacted", "unbilled", "only_searches"), no)
+    known |= dict.fromkeys(("compacted", "unbilled", "thinking_budget", "only_searches"), no)
     known |= dict.fromkeys(("system_chars", "history_chars", "reply_chars"), np.full(n, 400.0))
     return Table(
         [tool.name for tool in tools],

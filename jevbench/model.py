@@ -93,6 +93,7 @@ class Step(Struct, gc=False, array_like=True):
     unbilled: bool = False  # served from a proxy's own cache
     output_estimated: bool = False  # the log's count was a placeholder
     cache_seconds: int | None = None  # the lifetime that the request's cache marks asked for; 0 if it had none
+    thinking_budget: bool = False  # the request asked for thinking, and not of the adaptive kind
     miss_reason: str | None = None  # the provider's own word for why its cache missed, such as "tools_changed"
     injected_chars: int = 0  # instructions and reminders that the client added since the step before
     appended: str | None = None  # deferred tools that the client loaded just before this step, one a line

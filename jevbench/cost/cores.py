@@ -8,7 +8,8 @@ import numpy as np
 from jevbench.arrays import Bools, Floats, Ints
 from jevbench.cost.assumptions import EXPECTED, UNFAVOURABLE
 from jevbench.cost.clients import Client
-from jevbench.cost.deferral import Deferring, Events
+from jevbench.cost.deferral import Deferring
+from jevbench.cost.events import Events
 from jevbench.cost.forecast import forecast
 from jevbench.cost.lever import Situation
 from jevbench.cost.reach import reachable, vouched_rows
@@ -19,6 +20,7 @@ _FITTING = replace(
     EXPECTED,
     searches_per_need=(1 + UNFAVOURABLE.searches_per_need) / 2,
     other_steps_per_search=UNFAVOURABLE.other_steps_per_search / 2,
+    search_finds=UNFAVOURABLE.search_finds,
 )
 _MOST_FITTED_STEPS = 10_000  # of each agent
 _SIZE_STEP = 1.3

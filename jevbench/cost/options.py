@@ -77,7 +77,12 @@ class _OtherCache(Lever):
             long_share=zeros + self.long_lived,
             minimum=zeros + (self.cache.minimum if self.cache else 0),
             anchors=Anchors(
-                own_limit=self.workload.history_kept, shared_limit=zeros + END, floor=zeros, unbilled_writes=zeros, counted_prompt=zeros, counted_read=zeros,
+                own_limit=self.workload.history_kept,
+                shared_limit=zeros + END,
+                floor=zeros,
+                unbilled_writes=zeros,
+                counted_prompt=zeros,
+                counted_read=zeros,
             ),
         )
         return with_shared_prefix(self.workload, changed, np.full(n_steps, self.cache is not None))

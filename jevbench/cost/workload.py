@@ -260,10 +260,10 @@ class Workload:
         known = declared.size_at(built_in_size)[catalog] * (factor * rate[:, None])
         shows_summary = np.bincount(row, self.defers_like("openai")) * 2 > steps
         shows_name = ~self.agents_where()[self.row_agent]
-        stubs = np.where(
-            shows_name[:, None], declared.name[catalog], declared.summary[catalog] * shows_summary[:, None]
-        )
-        stubs = stubs * rate[:, None]
+        # A summary is prose, which takes more tokens a byte than a schema does.
+        prose = np.bincount(row, self.rates.prose) / steps
+        summaries = np.fmin(declared.summary[catalog] * (prose * shows_summary)[:, None], known)
+        stubs = np.where(shows_name[:, None], declared.name[catalog] * rate[:, None], summaries)
 
         room, usual_room = self._room
         deferred, unknown = self.definitions.deferred, np.isnan(known)

@@ -11,6 +11,7 @@ from jevbench.runtime.chains import Chains
 from jevbench.runtime.shapes import NotUnderstood, describe
 from jevbench.runtime.threads import listed_messages
 from jevbench.runtime.turn import Api, BodyOptions, Request, Turn
+from jevbench.sources.bodies import thinking_of
 
 _LOGGED_SETTINGS = ("service_tier", "speed")
 _ADDITIONS_BETA = "mid-conversation-tool-changes"
@@ -53,7 +54,7 @@ class Body:
             always=options.get("always", ()),
             conversation=options.get("conversation") or self.stored_in or string(fields.get("session_id")),
             api=self.api,
-            thinking=_thinking(fields),
+            thinking=thinking_of(fields),
             user=string(user),
             is_tail=is_tail,
             is_chained=is_responses and fields.get("store") is not False,
@@ -105,12 +106,6 @@ class Body:
         if decision.insertions:
             by_addition = is_own_api and abilities_of(self.model).tool_additions and _ADDITIONS_BETA in _betas(body)
             MessagesAppender(by_addition, as_chat=not is_own_api).insert(body["messages"], decision.insertions)
-
-
-def _thinking(fields: Json) -> Any:
-    """LiteLLM may turn an effort into a budget."""
-    has_effort = (fields.get("reasoning_effort") or "none") != "none"
-    return fields.get("thinking") or ({"type": "enabled"} if has_effort else None)
 
 
 def _betas(body: Json) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jevbench.abilities import abilities_of
-from jevbench.jsontext import Json, mapping
+from jevbench.jsontext import Json, mapping, string
 from jevbench.runtime.appending import SEARCH_TOOLS
 from jevbench.runtime.catalog import Catalog, plain_tool
 from jevbench.runtime.decision import Decision
@@ -17,7 +17,7 @@ from jevbench.runtime.logfile import LogWriter, Part
 from jevbench.runtime.reply import reply_body
 from jevbench.runtime.shapes import NotUnderstood
 from jevbench.runtime.threads import Logged
-from jevbench.runtime.turn import Sent
+from jevbench.runtime.turn import Request, Sent
 from jevbench.sources.router_log import PART, SHARED_FIELDS, VERSION, Choice, Delivery, Line
 from jevbench.sources.tools import summary_of
 from jevbench.storage import refuse_inside_git
@@ -55,7 +55,7 @@ class Journal:
             seconds=round(seconds, 6),
             agent=thread.agent,
             conversation=str(request.conversation) if request.conversation else None,
-            settings=request.settings | {"model": request.chat_model} if request.chat_model else request.settings,
+            settings=_settings(request),
             tools=refer_to(self._tools_part(sent.tools)) if sent.catalog and _is_whole(sent.catalog) else None,
             delivery=refer_to(Part.of(delivery)) if delivery != Delivery() else None,
             system=refer_to(Part.of(thread.system)) if thread.system else None,
@@ -89,6 +89,15 @@ class Journal:
         )
         self._lists.appendleft((likeness(tools), part))
         return part
+
+
+def _settings(request: Request) -> Json:
+    settings = dict(request.settings)
+    if request.chat_model:
+        settings["model"] = request.chat_model
+    if thinking := string(mapping(request.thinking).get("type")):
+        settings["thinking"] = {"type": thinking}
+    return settings
 
 
 def _is_whole(catalog: Catalog) -> bool:

@@ -152,6 +152,7 @@ class Usage(Staged):
     compacted: Bools
     unbilled: Bools
     output_estimated: Bools
+    thinking_budget: Bools
     miss_reason: Ints  # a position in MISS_REASONS, or negative
     searches: Floats  # tool searches among its calls
     only_searches: Bools  # it did nothing else, and the next step carries on from what it found

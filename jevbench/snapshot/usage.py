@@ -15,7 +15,7 @@ from jevbench.snapshot.table import MISS_REASONS, Charges, Loads, Tariff, Usage
 _TOKENS = ("input_tokens", "cache_read", "cache_write", "cache_write_1h", "output_tokens")
 _CHARS = ("system_chars", "history_chars", "reply_chars", "said_chars", "injected_chars")
 _BILLED = (*_TOKENS, "cost", "cache_seconds")
-_BILLING_FLAGS = ("unbilled", "output_estimated")
+_BILLING_FLAGS = ("unbilled", "output_estimated", "thinking_budget")
 _DAY_SECONDS = 86_400
 
 

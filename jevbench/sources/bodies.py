@@ -50,6 +50,12 @@ def tools_of(*parts: Json) -> Toolset | None:
     return None
 
 
+def thinking_of(request: Json) -> Any:
+    """In Anthropic's shape. A gateway turns a chat's `reasoning_effort` into a budget."""
+    has_effort = (request.get("reasoning_effort") or "none") != "none"
+    return request.get("thinking") or ({"type": "enabled"} if has_effort else None)
+
+
 def reply_of(response: Json) -> list[Any] | None:
     """The messages or items that a response holds. None when it is of no known shape."""
     if choices := mappings(response.get("choices")):
@@ -82,6 +88,7 @@ def measures_of(request: Json, response: Json, findings: Findings) -> Step:
         response_id=string(response.get("id") or response.get("responseId")),
         at=instant(response.get("created") or response.get("created_at")),
         miss_reason=_miss_reason(response),
+        thinking_budget=mapping(thinking_of(request)).get("type") == "enabled",
     )
     record_usage(step, usage, findings)
     step.tier = _tier(request, response, mapping(usage), step.tier)
@@ -115,6 +122,7 @@ def complete(step: Step, other: Step) -> None:
         for name in _COUNTS:
             setattr(step, name, getattr(other, name))
     step.unbilled |= other.unbilled
+    step.thinking_budget |= other.thinking_budget
 
 
 def _fullness(step: Step) -> tuple[int, ...]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, starts_of_runs
+from jevbench.arrays import Bools, Floats, Ints, starts_of_runs
 from jevbench.cost.cores import Cores
-from jevbench.cost.deferral import Events
+from jevbench.cost.events import Events, key_of
 from jevbench.cost.lever import EVERY_TOOL, Lever, Situation
 from jevbench.cost.levers.search import Search, able_agents
 from jevbench.cost.levers.swap import fees
@@ -22,6 +22,19 @@ _THRESHOLDS = np.array([0.6, 0.4, 0.28, 0.2, 0.14, 0.1, 0.07, 0.05, 0.035, 0.025
 _FIRST_THRESHOLD = _THRESHOLDS[5]
 
 
+def _next_chance(workload: Workload) -> Ints:
+    """The first step from each on, in its thread, before which a tool can be appended; -1 if there is none.
+
+    With a budget for thinking, Claude's turn must open with its own thinking, so tools wait for its first result.
+    """
+    table, usage, thread = workload.table, workload.table.usage, workload.timeline.thread
+    opens_turn = table.opens_execution | table.steps.after_text | (usage.said_chars + usage.injected_chars > 0)
+    waits = usage.thinking_budget & opens_turn & (workload.ability("deferral") == "anthropic")
+    chances = np.flatnonzero(~waits)
+    chance = np.append(chances, -1)[np.searchsorted(chances, np.arange(len(table)))]
+    return np.where(thread[chance] == thread, chance, -1)
+
+
 class Offers:
     """A router's scores, kept only where they could reach a threshold, and sorted by thread and tool."""
 
@@ -31,11 +44,12 @@ class Offers:
         step, tool = np.nonzero(need >= LEAST_NEED)
         asked = (answers.ok & table.half(BOTH))[step]
         step, tool = step[asked], tool[asked]
-        key = workload.timeline.thread[step] * len(table.tools) + tool
-        order = np.argsort(key, kind="stable")
-        self._every = Events(step[order], tool[order], key[order])
         size = workload.declared.size[table.steps.catalog[step], tool].astype(np.float32)
-        self._score = preload_scores(need[step, tool], size)[order]
+        score, step = preload_scores(need[step, tool], size), _next_chance(workload)[step]
+        step, tool, score = step[step >= 0], tool[step >= 0], score[step >= 0]
+        key = key_of(workload, step, tool)
+        order = np.argsort(key, kind="stable")
+        self._every, self._score = Events(step[order], tool[order], key[order]), score[order]
         self._agent = table.steps.agent[self._every.step]
 
     def reaching(self, thresholds: Floats) -> Events:

@@ -7,7 +7,8 @@ import numpy as np
 
 from jevbench.arrays import Bools, any_in_row
 from jevbench.cost.cores import Cores, loaded_tools
-from jevbench.cost.deferral import NO_EVENTS, Deferring, Events
+from jevbench.cost.deferral import Deferring
+from jevbench.cost.events import NO_EVENTS, Events
 from jevbench.cost.lever import Lever, Part, Situation
 from jevbench.cost.setup import Setup
 from jevbench.measure.policies import CORE, SEARCH, Deferral

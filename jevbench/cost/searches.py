@@ -1,0 +1,145 @@
+"""The searches that a model makes for deferred tools that are not there yet, and what they cost."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from jevbench.arrays import Bools, Floats, Ints, starts_of_runs
+from jevbench.cost.assumptions import Finds
+from jevbench.cost.events import NO_EVENTS, Events, key_of
+from jevbench.cost.setup import FollowUp, Setup
+from jevbench.cost.workload import Workload
+from jevbench.model import Tool
+from jevbench.routers.matching import ToolIndex
+from jevbench.routers.words import bags_of
+
+FEWEST_SAMPLES = 10  # for a log's own figures to count
+_USUAL_CALL_TOKENS = 100
+_RESULTS = 5
+_CANDIDATES = 24  # the best matches that are kept for each tool; the loaded ones among them are no results
+
+
+class OwnRates(NamedTuple):
+    """Of a log that uses search."""
+
+    searches_per_need: float  # for each step that first needed a deferred tool
+    results_per_search: float
+
+
+class Searches:
+    def __init__(self, workload: Workload, own_rates: OwnRates | None) -> None:
+        self._workload, self._own_rates = workload, own_rates
+
+    @cached_property
+    def call_tokens(self) -> Floats:
+        """For each step, the output of a search: that of a short call of its agent, which is the lower quartile."""
+        workload, table = self._workload, self._workload.table
+        counted = np.flatnonzero((table.n_calls == 1) & (table.usage.output_tokens > 0))
+        agent = table.steps.agent[counted]
+        by_agent = np.full(len(table.agents), float(_USUAL_CALL_TOKENS))
+        for own in np.flatnonzero(np.bincount(agent) >= FEWEST_SAMPLES):
+            by_agent[own] = np.quantile(workload.output[counted[agent == own]], 0.25)
+        return by_agent[table.steps.agent]
+
+    def found_on_the_way(self, setup: Setup, deferred: Bools, lacking: Events) -> tuple[Events, Events]:
+        """The needs that no earlier search has met, and the other tools that the searches for those bring."""
+        workload = self._workload
+        if setup.assumptions.search_finds is not Finds.LOOKALIKES or self._own_rates:
+            return lacking, NO_EVENTS
+        by_words = np.flatnonzero(workload.agents_where()[workload.table.steps.agent[lacking.step]])
+        if not len(by_words):  # a client's model asks for tools by name
+            return lacking, NO_EVENTS
+        candidates = self._lookalikes[lacking.tool[by_words]]
+        is_result = (candidates >= 0) & deferred[workload.row[lacking.step[by_words], None], candidates]
+        need, rank = np.nonzero(is_result & (is_result.cumsum(1, dtype=np.int8) < _RESULTS))
+        finder, result = by_words[need], candidates[need, rank]
+        step = lacking.step[finder]
+        met = lacking.place_of(key_of(workload, step, result))
+        is_later = (met >= 0) & (lacking.step[met] > step)
+        searched = _not_met(len(lacking.step), finder[is_later], met[is_later])
+        made = np.flatnonzero(searched[finder])
+        made = made[np.argsort(step[made], kind="stable")]
+        return lacking.where(searched), Events.first_of(workload, step[made], result[made])
+
+    @cached_property
+    def _lookalikes(self) -> Ints:
+        """For each tool that is called: the others that best match the words of its name by BM25, and then -1."""
+        table = self._workload.table
+        declared = {tool.name: tool for toolset in table.catalogs.toolsets for tool in toolset}
+        index = ToolIndex([declared.get(name) or Tool(name) for name in table.tools], profiles={})
+        called = np.unique(table.calls.tool)
+        scores = index.relevance(*bags_of([table.tools[column] for column in called]))
+        scores[np.arange(len(called)), called] = 0
+        best = np.argsort(-scores, axis=1, kind="stable")[:, :_CANDIDATES]
+        lookalikes = np.full((len(table.tools), best.shape[1]), -1)
+        lookalikes[called] = np.where(np.take_along_axis(scores, best, axis=1) > 0, best, -1)
+        return lookalikes
+
+    def made_for(self, setup: Setup, deferred: Bools, lacking: Events) -> tuple[Floats, FollowUp]:
+        """A step that needs tools which are not there yet is one search, and a second call with what it found."""
+        workload, assumptions = self._workload, setup.assumptions
+        sizes, n_steps = workload.definition_tokens(assumptions), len(workload.table)
+        per_need, results = self._own_rates or (1.0, None)
+        by_agent = [results or (client and client.results_per_search) or _RESULTS for client in workload.clients]
+        n_deferred = deferred.sum(1)
+        others = np.minimum(np.array(by_agent)[workload.row_agent], n_deferred) - 1
+        bystanders = (sizes.loaded * deferred).sum(1) / np.maximum(n_deferred, 1) * others.clip(0)
+
+        step = lacking.step
+        if assumptions.search_finds is Finds.SIBLINGS and not self._own_rates:
+            step = self._step_of_first_sibling(lacking)
+        needs = np.bincount(step, minlength=n_steps)
+        # The tools that it needs are among the results, and each failed search loads as many.
+        unneeded = bystanders[workload.row] * sizes.scale * (_RESULTS - needs.clip(1, _RESULTS)) / (_RESULTS - 1)
+        searches = (needs > 0) * setup.times * per_need * assumptions.searches_per_need
+        other_steps = searches * assumptions.other_steps_per_search
+        usual_growth, usual_output = self._usual_step
+        growth = np.bincount(step, sizes.of(lacking.step, lacking.tool), n_steps) * assumptions.searches_per_need
+        growth = growth + searches * (self.call_tokens + unneeded) + other_steps * usual_growth
+        calls = searches + other_steps
+        output = (searches * self.call_tokens + other_steps * usual_output) / np.where(calls > 0, calls, 1)
+        return searches, FollowUp(calls, setup.tools.tokens, setup.tools.identity, growth, output)
+
+    def _step_of_first_sibling(self, lacking: Events) -> Ints:
+        """Tools of one server come in batches of a search's size."""
+        key = key_of(self._workload, lacking.step, self._server[lacking.tool])
+        order = np.lexsort((lacking.step, key))
+        place = np.arange(len(order))
+        rank = place - np.maximum.accumulate(place * starts_of_runs(key[order]))
+        step = np.empty(len(order), int)
+        step[order] = lacking.step[order][place - rank % _RESULTS]
+        return step
+
+    @cached_property
+    def _server(self) -> Ints:
+        """A number for each tool's. Without servers, a name's first word stands in."""
+        table = self._workload.table
+        names = [
+            server or tool.replace(".", "_").partition("_")[0]
+            for server, tool in zip(table.servers, table.tools, strict=True)
+        ]
+        return np.unique(names, return_inverse=True)[1]
+
+    @cached_property
+    def _usual_step(self) -> tuple[Floats, Floats]:
+        """The tokens that a step of each step's agent adds to the history, and writes."""
+        workload, agent = self._workload, self._workload.table.steps.agent
+        later = ~workload.opens_thread
+        growth = np.diff(workload.history_text, prepend=0).clip(0) * later
+        steps = np.maximum(workload.by_agent(np.ones(len(agent))), 1)
+        usual_growth = workload.by_agent(growth) / np.maximum(workload.by_agent(later), 1)
+        return usual_growth[agent], (workload.by_agent(workload.output) / steps)[agent]
+
+
+def _not_met(n_needs: int, earlier: Ints, later: Ints) -> Bools:
+    """The needs that take a search, where a search for each `earlier` one would meet its `later` one.
+
+    A need that is met makes no search of its own. Each round settles one more link of such chains, which have no loops.
+    """
+    searched = np.ones(n_needs, bool)
+    while True:
+        unmet = np.bincount(later[searched[earlier]], minlength=n_needs) == 0
+        if (unmet == searched).all():
+            return searched
+        searched = unmet
