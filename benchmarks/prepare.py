@@ -1,8 +1,7 @@
-"""`Router.prepare`: how long it takes, and whether a simulated provider's bill bears out the forecast."""
+"""How long `Router.prepare` takes."""
 
 import json
 import time
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -10,63 +9,14 @@ import numpy as np
 
 import jevbench
 from benchmarks import wide_runs
-from benchmarks.provider import Provider, Task, Workload, generate, run_task
+from benchmarks.provider import Workload, generate
 from benchmarks.timing import heading, python, row
 from jevbench import Router
-from jevbench.jsontext import Json
 
-CACHED = {"cache_control": {"type": "ephemeral"}}
-SET_UPS = {
-    "Claude, no cache": ("messages", "claude-sonnet-4-5", {}),
-    "Claude, cached": ("messages", "claude-sonnet-5", CACHED),
-    "Claude with bound thinking, cached": ("messages", "claude-opus-5-5", CACHED),
-    "GPT-5.4": ("responses", "gpt-5.4", {}),
-    "GPT-5.5": ("responses", "gpt-5.5", {}),
-    "GPT-5.6": ("responses", "gpt-5.6-terra", {}),
-}
 _TIMED_MODELS = {"messages": "claude-sonnet-5", "responses": "gpt-5.4"}
 _TIMED_STEPS = range(175, 225)
 _OBJECTS = {"the same objects": False, "fresh objects": True}  # fresh ones are what a proxy or a server gets
 _TURNS = 3
-
-
-@dataclass(frozen=True)
-class Outcome:
-    usd: float
-    searches_per_run: float
-
-
-def run_tasks(workload: Workload, tasks: list[Task], router: Router, api: str, model: str, fields: Json) -> Outcome:
-    """On a new account. Every task must finish."""
-    provider = Provider(workload)
-
-    def send(body: Json) -> Json:
-        return router.send(body, lambda **prepared: provider.post(api, prepared))[0]
-
-    for task in tasks:
-        run_task(workload, task, api, model, send, **fields)
-    assert provider.finished == [task.number for task in tasks]
-    return Outcome(provider.bill, provider.searches / len(tasks))
-
-
-def forecasts() -> None:
-    heading("A simulated provider's bill for 300 new tasks, as a share of the unrouted one, against the forecast")
-    workload = generate(seed=2027, tasks=600)
-    recorded, new = workload.tasks[:300], workload.tasks[300:]
-    for number, (name, set_up) in enumerate(SET_UPS.items()):
-        log = Path(f"{number}.jsonl")
-        run_tasks(workload, recorded, Router(log=log), *set_up)
-        analysis, unrouted = (
-            jevbench.analyze(log, router="local"),
-            run_tasks(workload, new, Router(enabled=False), *set_up),
-        )
-        for policy in ("P8", "core"):
-            router = Router.load(analysis.export("router.json", policy=policy))
-            found, promise = run_tasks(workload, new, router, *set_up), router.file.promise
-            assert promise
-            searches = f"{found.searches_per_run:.2f} searches a run, forecast {promise.searches_per_run:.2f}"
-            what = f"{name}, {policy} ({searches})"
-            row(what, 100 * found.usd / unrouted.usd, 100 * promise.cost_ratio, None, unit="%")
 
 
 def _laps(file: Path, workload: Workload, api: str, is_fresh: bool) -> np.ndarray:

@@ -10,9 +10,10 @@ import tempfile
 import time
 from contextlib import chdir
 
+from benchmarks.forecasts import forecasts
 from benchmarks.growing import growing
 from benchmarks.integrations import integrations
-from benchmarks.prepare import forecasts, preparing
+from benchmarks.prepare import preparing
 from benchmarks.timed.catalog import catalog
 from benchmarks.timed.commands import commands
 from benchmarks.timed.reading import answered, importing

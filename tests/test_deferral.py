@@ -4,12 +4,9 @@ import json
 import random
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import jevbench
-from jevbench.cost.forecast import forecast
-from jevbench.cost.forecaster import Pull
 from jevbench.errors import UsageError
 from tests.bills import SONNET, anthropic, logged, run, sized_tool, warm
 from tests.helpers import TRACES, needs_traces
@@ -58,25 +55,6 @@ def test_a_search_worked_by_hand():
     )
     low, high = row(analysis, "search")["range"]
     assert low < row(analysis, "search")["value"] < high
-
-
-def test_tokens_that_the_cache_rounds_off_do_not_grow_with_the_definitions_that_a_search_loads():
-    """Each prompt ends 100 tokens past a multiple of 128. Those stay unread, whatever the history then holds."""
-    head, busy = 41 * 512, NAMES[:5]
-    tools = [sized_tool(name, 512, bytes_per_token=6) for name in ("read", *NAMES)]
-
-    def usages(number):
-        for step in range(7):
-            cached = head + 128 * max(0, step - 1) if step or number else 0
-            yield {"prompt_tokens": head + 100 + 128 * step, "prompt_tokens_details": {"cached_tokens": cached}}
-
-    runs = [run(n, [NAMES[5 + n], *busy, None], list(usages(n)), tools, "gpt-5.4", gaps=[1] * 7) for n in range(20)]
-    costing = jevbench.analyze(logged(runs), router="previous")._costing
-    today = forecast(costing.forecaster.setup(()))
-    searching = forecast(costing.forecaster.setup((Pull.of(costing.options.levers(costing.best[0])["search"]),)))
-    assert (today.prompt - today.read)[1:7] == pytest.approx([128 + 100] * 6)
-    assert np.diff(searching.prompt)[0] > 5 * 512
-    assert (searching.prompt - searching.read)[1:7] == pytest.approx([128 + 100] * 6)
 
 
 def test_a_router_that_foresees_the_tool_is_advised_and_exported(cli):

@@ -11,7 +11,6 @@ import pytest
 
 import jevbench
 from benchmarks import wide_runs
-from benchmarks.prepare import CACHED, run_tasks
 from benchmarks.provider import Provider, generate, opening_request, run_task
 from benchmarks.provider.messages_rules import TOOL_CHANGES
 from jevbench import Router
@@ -145,16 +144,6 @@ def test_a_loop_that_rebuilds_its_calls_without_their_namespace_is_not_refused(f
     for task in TASKS:
         run_task(WORKLOAD, task, "responses", "gpt-5.4", send)
     assert len(provider.finished) == len(TASKS) and provider.searches
-
-
-@pytest.mark.parametrize("set_up", [("messages", "claude-sonnet-5", CACHED), ("responses", "gpt-5.4", {})])
-def test_the_providers_bill_bears_out_the_forecast(set_up, monkeypatch):
-    for check in ("messages.check_shape", "responses._check_shape"):  # slow, and the tests above have them
-        monkeypatch.setattr(f"benchmarks.provider.{check}", lambda body: None)
-    run_tasks(WORKLOAD, RECORDED, Router(log="log.jsonl"), *set_up)
-    router = Router.load(jevbench.analyze("log.jsonl", router="local").export("router.json", policy="P8"))
-    before, after = (run_tasks(WORKLOAD, NEW, one, *set_up).usd for one in (Router(enabled=False), router))
-    assert after / before == pytest.approx(router.file.promise.cost_ratio, rel=0.05)
 
 
 @pytest.mark.parametrize("page", ["prepare.md", "recording.md"])

@@ -1,11 +1,12 @@
 """A prefix cache over the real text of prompts, and what a call used of it."""
 
 import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from itertools import accumulate
 from typing import Any
+
+import msgspec
 
 from benchmarks.provider.models import Model
 
@@ -14,7 +15,7 @@ _UNRENEWED = 12 * 3600
 
 
 def dumps(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return msgspec.json.encode(value).decode()
 
 
 @dataclass

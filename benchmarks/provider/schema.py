@@ -5,9 +5,10 @@ pydantic would do this lazily for the SDKs' `Iterable` fields, ignore unknown on
 
 import collections.abc
 import types
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, Required, Union, get_args, get_origin
 
+import msgspec
 from typing_extensions import get_type_hints, is_typeddict
 
 from benchmarks.provider.errors import Refusal, require
@@ -58,7 +59,16 @@ def _check_fields(value: Any, expected: type, path: str) -> None:
         raise Refusal(f"{prefix}{name}: Field required")
     for name, item in value.items():
         require(name in hints, f"{prefix}{name}: Extra inputs are not permitted")
-        check(item, hints[name], prefix + name)
+        if name == "tools":
+            _check_once(msgspec.json.encode(item), hints[name], prefix + name)
+        else:
+            check(item, hints[name], prefix + name)
+
+
+@lru_cache(maxsize=64)
+def _check_once(encoded: bytes, expected: Any, path: str) -> None:
+    """Every request repeats its tools."""
+    check(msgspec.json.decode(encoded), expected, path)
 
 
 def _check_union(value: Any, choices: tuple[Any, ...], path: str) -> None:

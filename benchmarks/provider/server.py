@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+import msgspec
+
 from benchmarks.provider import chat, messages, responses
 from benchmarks.provider.account import Account, Json
 from benchmarks.provider.cache import Usage, dumps
@@ -75,7 +77,7 @@ class Provider:
 
     def post(self, api: str, body: Json, betas: Iterable[str] = ()) -> Json:
         """The whole reply to a body for "messages", "responses" or "chat". Raises `Refusal` for an HTTP error."""
-        body = json.loads(dumps(body))
+        body = msgspec.json.decode(json.dumps(body))  # as an SDK writes it
         with self._lock:
             try:
                 answer = _APIS[api](self._account, body, set(betas))
@@ -98,7 +100,7 @@ class Provider:
             if isinstance(answer.move, Say) and answer.move.finished is not None:
                 self.finished.append(answer.move.finished)
             self.wait(self.seconds_per_call)
-        return json.loads(dumps(answer.reply))
+        return msgspec.json.decode(dumps(answer.reply))
 
     def __enter__(self) -> Self:
         self._server = _Server(self)

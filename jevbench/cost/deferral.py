@@ -101,8 +101,7 @@ class Deferring:
 
         appended = self.appended(definitions.deferred, offers)
         lacking = self.unforeseen(definitions.deferred, appended)
-        lacking, found = self._searches.found_on_the_way(setup, definitions.deferred, lacking)
-        searches, follow_up = self._searches.made_for(setup, definitions.deferred, lacking)
+        searches, follow_up, found = self._searches.made_for(setup, definitions.deferred, lacking)
 
         appended = appended.where(found.step_of(appended) >= appended.step)
         appends = np.bincount(appended.step, minlength=n_steps) > 0

@@ -7,11 +7,12 @@ import numpy as np
 
 from jevbench.arrays import Bools, Floats, Ints, starts_of_runs
 from jevbench.cost.assumptions import Finds
+from jevbench.cost.definitions import DefinitionTokens
 from jevbench.cost.events import NO_EVENTS, Events, key_of
 from jevbench.cost.setup import FollowUp, Setup
 from jevbench.cost.workload import Workload
 from jevbench.model import Tool
-from jevbench.routers.matching import ToolIndex
+from jevbench.routers.matching import ToolIndex, profile_of
 from jevbench.routers.words import bags_of
 
 FEWEST_SAMPLES = 10  # for a log's own figures to count
@@ -25,6 +26,12 @@ class OwnRates(NamedTuple):
 
     searches_per_need: float  # for each step that first needed a deferred tool
     results_per_search: float
+
+
+class Searched(NamedTuple):
+    searches: Floats  # at each step
+    follow_up: FollowUp
+    found: Events  # the tools that came beside those that were looked for, where it is known which
 
 
 class Searches:
@@ -42,32 +49,74 @@ class Searches:
             by_agent[own] = np.quantile(workload.output[counted[agent == own]], 0.25)
         return by_agent[table.steps.agent]
 
-    def found_on_the_way(self, setup: Setup, deferred: Bools, lacking: Events) -> tuple[Events, Events]:
-        """The needs that no earlier search has met, and the other tools that the searches for those bring."""
+    def made_for(self, setup: Setup, deferred: Bools, lacking: Events) -> Searched:
+        """A step that needs tools which are not there yet is one search, and a second call with what it found."""
+        workload, assumptions = self._workload, setup.assumptions
+        sizes, n_steps = workload.definition_tokens(assumptions), len(workload.table)
+        finds = Finds.NOTHING if self._own_rates else assumptions.search_finds
+        # A client's model asks for tools by name.
+        by_words = workload.agents_where()[workload.table.steps.agent] & (finds is Finds.LOOKALIKES)
+        lacking, result_step, result = self._with_results(deferred, lacking, by_words)
+
+        step = self._step_of_first_sibling(lacking) if finds is Finds.SIBLINGS else lacking.step
+        needs = np.bincount(step, minlength=n_steps)
+        needed = np.bincount(step, sizes.of(lacking.step, lacking.tool), n_steps)
+        unneeded = np.where(
+            by_words,
+            np.bincount(result_step, sizes.of(result_step, result), n_steps),
+            self._usual_results(sizes, deferred) * (_RESULTS - needs.clip(1, _RESULTS)) / (_RESULTS - 1),
+        )
+
+        per_need = self._own_rates.searches_per_need if self._own_rates else 1
+        searches = (needs > 0) * setup.times * per_need * assumptions.searches_per_need
+        other_steps = searches * assumptions.other_steps_per_search
+        usual_growth, usual_output = self._usual_step
+        # A failed search loads as many tools.
+        growth = needed * assumptions.searches_per_need + searches * (self.call_tokens + unneeded)
+        calls = searches + other_steps
+        follow_up = FollowUp(
+            times=calls,
+            tools_tokens=setup.tools.tokens,
+            tools_identity=setup.tools.identity,
+            growth=growth + other_steps * usual_growth,
+            output=(searches * self.call_tokens + other_steps * usual_output) / np.where(calls > 0, calls, 1),
+        )
+        return Searched(searches, follow_up, Events.first_of(workload, result_step, result))
+
+    def _usual_results(self, sizes: DefinitionTokens, deferred: Bools) -> Floats:
+        """For each step, the tokens of a search's results beside the one that it wants, at their mean size."""
         workload = self._workload
-        if setup.assumptions.search_finds is not Finds.LOOKALIKES or self._own_rates:
-            return lacking, NO_EVENTS
-        by_words = np.flatnonzero(workload.agents_where()[workload.table.steps.agent[lacking.step]])
-        if not len(by_words):  # a client's model asks for tools by name
-            return lacking, NO_EVENTS
-        candidates = self._lookalikes[lacking.tool[by_words]]
-        is_result = (candidates >= 0) & deferred[workload.row[lacking.step[by_words], None], candidates]
+        own = self._own_rates and self._own_rates.results_per_search
+        by_agent = [own or (client and client.results_per_search) or _RESULTS for client in workload.clients]
+        n_deferred = deferred.sum(1)
+        others = np.minimum(np.array(by_agent)[workload.row_agent], n_deferred) - 1
+        by_row = (sizes.loaded * deferred).sum(1) / np.maximum(n_deferred, 1) * others.clip(0)
+        tokens: Floats = by_row[workload.row] * sizes.scale
+        return tokens
+
+    def _with_results(self, deferred: Bools, lacking: Events, by_words: Bools) -> tuple[Events, Ints, Ints]:
+        """The needs that no earlier search has met, and the steps and tools of their other results, in order."""
+        workload, asking = self._workload, np.flatnonzero(by_words[lacking.step])
+        if not len(asking):
+            return lacking, NO_EVENTS.step, NO_EVENTS.tool
+        asking = asking[np.argsort(lacking.step[asking], kind="stable")]
+        candidates = self._lookalikes[lacking.tool[asking]]
+        is_result = (candidates >= 0) & deferred[workload.row[lacking.step[asking], None], candidates]
         need, rank = np.nonzero(is_result & (is_result.cumsum(1, dtype=np.int8) < _RESULTS))
-        finder, result = by_words[need], candidates[need, rank]
+        finder, result = asking[need], candidates[need, rank]
         step = lacking.step[finder]
         met = lacking.place_of(key_of(workload, step, result))
-        is_later = (met >= 0) & (lacking.step[met] > step)
+        is_later = (met >= 0) & np.where(lacking.step[met] == step, met > finder, lacking.step[met] > step)
         searched = _not_met(len(lacking.step), finder[is_later], met[is_later])
-        made = np.flatnonzero(searched[finder])
-        made = made[np.argsort(step[made], kind="stable")]
-        return lacking.where(searched), Events.first_of(workload, step[made], result[made])
+        return lacking.where(searched), step[searched[finder]], result[searched[finder]]
 
     @cached_property
     def _lookalikes(self) -> Ints:
         """For each tool that is called: the others that best match the words of its name by BM25, and then -1."""
         table = self._workload.table
         declared = {tool.name: tool for toolset in table.catalogs.toolsets for tool in toolset}
-        index = ToolIndex([declared.get(name) or Tool(name) for name in table.tools], profiles={})
+        tools = [declared.get(name) or Tool(name) for name in table.tools]
+        index = ToolIndex(tools, {tool.name: profile_of(tool) for tool in tools})
         called = np.unique(table.calls.tool)
         scores = index.relevance(*bags_of([table.tools[column] for column in called]))
         scores[np.arange(len(called)), called] = 0
@@ -75,31 +124,6 @@ class Searches:
         lookalikes = np.full((len(table.tools), best.shape[1]), -1)
         lookalikes[called] = np.where(np.take_along_axis(scores, best, axis=1) > 0, best, -1)
         return lookalikes
-
-    def made_for(self, setup: Setup, deferred: Bools, lacking: Events) -> tuple[Floats, FollowUp]:
-        """A step that needs tools which are not there yet is one search, and a second call with what it found."""
-        workload, assumptions = self._workload, setup.assumptions
-        sizes, n_steps = workload.definition_tokens(assumptions), len(workload.table)
-        per_need, results = self._own_rates or (1.0, None)
-        by_agent = [results or (client and client.results_per_search) or _RESULTS for client in workload.clients]
-        n_deferred = deferred.sum(1)
-        others = np.minimum(np.array(by_agent)[workload.row_agent], n_deferred) - 1
-        bystanders = (sizes.loaded * deferred).sum(1) / np.maximum(n_deferred, 1) * others.clip(0)
-
-        step = lacking.step
-        if assumptions.search_finds is Finds.SIBLINGS and not self._own_rates:
-            step = self._step_of_first_sibling(lacking)
-        needs = np.bincount(step, minlength=n_steps)
-        # The tools that it needs are among the results, and each failed search loads as many.
-        unneeded = bystanders[workload.row] * sizes.scale * (_RESULTS - needs.clip(1, _RESULTS)) / (_RESULTS - 1)
-        searches = (needs > 0) * setup.times * per_need * assumptions.searches_per_need
-        other_steps = searches * assumptions.other_steps_per_search
-        usual_growth, usual_output = self._usual_step
-        growth = np.bincount(step, sizes.of(lacking.step, lacking.tool), n_steps) * assumptions.searches_per_need
-        growth = growth + searches * (self.call_tokens + unneeded) + other_steps * usual_growth
-        calls = searches + other_steps
-        output = (searches * self.call_tokens + other_steps * usual_output) / np.where(calls > 0, calls, 1)
-        return searches, FollowUp(calls, setup.tools.tokens, setup.tools.identity, growth, output)
 
     def _step_of_first_sibling(self, lacking: Events) -> Ints:
         """Tools of one server come in batches of a search's size."""
