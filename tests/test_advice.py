@@ -291,3 +291,10 @@ def test_a_change_that_the_last_runs_already_have_is_pointed_out(cli):
     assert "would not alter the last 8 runs" in said and f"--changed-at {when} " in said
     assert "idle" not in cli("report", logs, "--timezone", "UTC", "--since", when).out
     assert cli("compare", logs, "--timezone", "UTC", "--changed-at", when, "--json").json["after"]["runs"] == 8
+
+
+@pytest.mark.parametrize("name", ["search", "core", "preload"])
+@pytest.mark.parametrize(("audience", "api"), [("openai", "Responses API"), ("anthropic", "Messages API")])
+def test_advice_to_defer_says_first_which_api_it_needs(name, audience, api):
+    needs, _, others = how_to_do(action(name, audience, ["read"])).partition(":")
+    assert needs.startswith("This needs") and api in needs and "chat" in others.partition(".")[0].lower()

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import jevbench
+from jevbench.cost.forecaster import Pull
 from jevbench.errors import UsageError
 from tests.bills import SONNET, anthropic, logged, run, sized_tool, warm
 from tests.helpers import TRACES, needs_traces
@@ -143,3 +144,32 @@ def test_the_range_of_search_reaches_what_it_really_cost():
     analysis = jevbench.analyze(browser, catalog=catalog, group_by="folder")
     low, high = row(analysis, "search", half="ambas")["range"]
     assert low < 1.14 < high and "search" not in analysis.to_dict()["verdict"]["plan"]["actions"]
+
+
+def with_search(runs):
+    costing = jevbench.analyze(logged(runs), router="previous")._costing
+    lever = costing.options.levers(costing.best[0])["search"]
+    return costing.forecaster.setup((Pull.of(lever),))
+
+
+@pytest.mark.parametrize(
+    ("rare", "searches"),
+    [
+        (["get_invoice", "book_room"], [1, 1]),
+        (["get_invoice", "send_invoice"], [1, 0]),
+        (["get_invoice", "send_invoice", "send_parcel"], [1, 0, 1]),  # only a search that is made finds anything
+    ],
+)
+def test_a_search_also_finds_the_tools_that_match_its_words(rare, searches):
+    tools = [*CATALOG[:6], *(sized_tool(name, 500) for name in rare)]
+    calls = [[*NAMES[:5], *(rare if number == 0 else [])] for number in range(20)]
+    setup = with_search([run(number, own, [None] * len(own), tools) for number, own in enumerate(calls)])
+    assert setup.searches[setup.searches.argmax() :][: len(rare)].tolist() == searches
+    assert setup.searches.sum() == sum(searches)
+
+
+@pytest.mark.parametrize(("outputs", "written"), [([40, 40, 60, 300, 300, 900], 40), ([0] * 6, 100)])
+def test_a_search_writes_as_much_as_the_agents_short_calls(outputs, written):
+    usages = [anthropic(HEAD + 100 * step, output=output) for step, output in enumerate(outputs)]
+    setup = with_search([run(n, [*NAMES[:5], NAMES[5 + n]], usages, CATALOG) for n in range(20)])
+    assert setup.follow_up.output[setup.searches > 0].tolist() == [written] * 20

@@ -1,9 +1,11 @@
 """The forecast against the bill of the simulated provider, whose cache shares no code with ours."""
 
+from dataclasses import replace
+
 import pytest
 
 import jevbench
-from benchmarks.forecasts import CLIENTS, TOLERANCE, bill_of, deployments, with_longer_system
+from benchmarks.forecasts import BUDGET, CLIENTS, TOLERANCE, bill_of, deployments, with_longer_system
 from benchmarks.provider import generate
 from jevbench import Router
 from jevbench.cost.assumptions import EXPECTED
@@ -13,7 +15,7 @@ from jevbench.cost.today import as_recorded
 WORKLOAD = generate(seed=3, tools=44, tasks=120, kinds=5, surprise=0.3)
 
 
-@pytest.mark.parametrize("client", ["Claude, cached", "Claude, thinking budget", "GPT-5.4", "GPT-5.6"])
+@pytest.mark.parametrize("client", ["Claude, cached", "GPT-5.4", "GPT-5.6"])
 def test_the_providers_bill_bears_out_the_forecast_of_its_tasks(client):
     for found in deployments(WORKLOAD, CLIENTS[client], ["P8", "search"]):
         assert found.bill == pytest.approx(found.replay.value, rel=TOLERANCE)
@@ -31,6 +33,18 @@ def test_a_cache_with_intervals_is_simulated_to_the_token(client):
     bill_of(WORKLOAD, WORKLOAD.tasks[:12], Router(log="log.jsonl"), CLIENTS[client])
     workload = jevbench.analyze("log.jsonl")._costing.forecaster.workload
     assert forecast(as_recorded(workload, EXPECTED)).read == pytest.approx(workload.table.usage.cache_read)
+
+
+def test_under_a_thinking_budget_the_first_tool_is_searched_for_in_the_forecast_too():
+    """These tasks begin with the tool that only a router could have appended."""
+    tasks = [replace(task, steps=task.steps[1:]) for task in WORKLOAD.tasks[:80]]
+    plain = CLIENTS["Claude, cached"]
+    (free,), (waiting,) = (
+        deployments(replace(WORKLOAD, tasks=tasks), client, ["P8"])
+        for client in (plain, plain._replace(fields=plain.fields | BUDGET))
+    )
+    assert waiting.bill > 1.1 * free.bill
+    assert waiting.bill == pytest.approx(waiting.replay.value, rel=TOLERANCE)
 
 
 def test_wherever_a_prompt_stands_in_a_long_interval_the_range_holds_and_the_mean_is_right():

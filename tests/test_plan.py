@@ -1,5 +1,7 @@
 """Forecasts start from the recorded bill, and a plan holds only what saves."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -11,7 +13,9 @@ from jevbench.analysis.settings import Pricing
 from jevbench.cost import levers
 from jevbench.cost.assumptions import EVERY_SET
 from jevbench.cost.bill import bill_of
-from jevbench.cost.forecaster import Forecaster
+from jevbench.cost.forecaster import Forecaster, Pull
+from jevbench.cost.lever import Lever, Part
+from jevbench.cost.trial import Outcome
 from jevbench.prices import PriceBook
 from tests.bills import anthropic, logged, run, sized_tool, warm
 from tests.helpers import ROOT, TRACES, needs_traces
@@ -215,3 +219,24 @@ def test_an_advised_allowlist_keeps_even_the_rarest_tool_in_use(tmp_path):
     (action,) = analysis.plan.actions
     assert (action.action, action.tools) == ("allowlist", {"agent": [*"abcd", "spare_0"]})
     assert "spare_0" in analysis.export(tmp_path / "tools.json", plain=True).read_text()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fee(Lever):
+    usd: np.ndarray
+
+    def apply(self, setup):
+        return replace(setup, fee=self.usd)
+
+
+@pytest.mark.parametrize(
+    ("mean", "outcome"),
+    [(-2, Outcome.PASSED), (-0.3, Outcome.TOO_FEW_GROUPS), (-0.02, Outcome.SAVING_UNSURE), (0.02, Outcome.COSTS_MORE)],
+)
+def test_a_saving_that_may_be_chance_is_not_said_to_cost_more(mean, outcome):
+    planner = analyze([run(n, "abcd", list(warm(4, 4003)), TOOLS) for n in range(40)])._costing.planner
+    table = planner.study.table
+    by_chance = np.where(table.steps.group % 2, 1.0, -1.0)
+    by_chance -= by_chance[table.half("validacao")].mean()
+    lever = Fee(action="fee", parts=frozenset({Part.DELIVERY}), agents=np.ones(1, bool), usd=(mean + by_chance) / 1e4)
+    assert planner.judge.test((), Pull.of(lever)).outcome is outcome

@@ -67,21 +67,29 @@ class Searches:
             self._usual_results(sizes, deferred) * (_RESULTS - needs.clip(1, _RESULTS)) / (_RESULTS - 1),
         )
 
+        call_tokens = self.call_tokens + self._names_written(result_step, result)
         per_need = self._own_rates.searches_per_need if self._own_rates else 1
         searches = (needs > 0) * setup.times * per_need * assumptions.searches_per_need
         other_steps = searches * assumptions.other_steps_per_search
         usual_growth, usual_output = self._usual_step
         # A failed search loads as many tools.
-        growth = needed * assumptions.searches_per_need + searches * (self.call_tokens + unneeded)
+        growth = needed * assumptions.searches_per_need + searches * (call_tokens + unneeded)
         calls = searches + other_steps
         follow_up = FollowUp(
             times=calls,
             tools_tokens=setup.tools.tokens,
             tools_identity=setup.tools.identity,
             growth=growth + other_steps * usual_growth,
-            output=(searches * self.call_tokens + other_steps * usual_output) / np.where(calls > 0, calls, 1),
+            output=(searches * call_tokens + other_steps * usual_output) / np.where(calls > 0, calls, 1),
         )
         return Searched(searches, follow_up, Events.first_of(workload, result_step, result))
+
+    def _names_written(self, step: Ints, result: Ints) -> Floats:
+        """Tokens for each step. On OpenAI the model's search call lists what it loads."""
+        workload = self._workload
+        names = workload.declared.name[workload.table.steps.catalog[step], result] * workload.rates.prose[step]
+        tokens: Floats = np.bincount(step, names, len(workload.table)) * (workload.ability("deferral") == "openai")
+        return tokens
 
     def _usual_results(self, sizes: DefinitionTokens, deferred: Bools) -> Floats:
         """For each step, the tokens of a search's results beside the one that it wants, at their mean size."""

@@ -15,7 +15,7 @@ from jevbench.snapshot.table import MISS_REASONS, Charges, Loads, Tariff, Usage
 _TOKENS = ("input_tokens", "cache_read", "cache_write", "cache_write_1h", "output_tokens")
 _CHARS = ("system_chars", "history_chars", "reply_chars", "said_chars", "injected_chars")
 _BILLED = (*_TOKENS, "cost", "cache_seconds")
-_BILLING_FLAGS = ("unbilled", "output_estimated", "thinking_budget")
+_BILLING_FLAGS = ("unbilled", "output_estimated")
 _DAY_SECONDS = 86_400
 
 
@@ -79,7 +79,7 @@ def _billed(real: RealSteps) -> dict[str, Any]:
 
 
 def _of_prompts(real: RealSteps) -> dict[str, Any]:
-    steps = real.snapshot.read("steps", [*_CHARS, "compacted", "system_digest", "miss_reason"])
+    steps = real.snapshot.read("steps", [*_CHARS, "compacted", "thinking_budget", "system_digest", "miss_reason"])
     opens_conversation = pl.Series(starts_of_runs(real.conversation_with_copies))
     digest = pl.coalesce("system_digest", pl.when(opens_conversation).then(0)).forward_fill()
     steps = real.without_copies(steps.with_columns(digest))
@@ -93,6 +93,7 @@ def _of_prompts(real: RealSteps) -> dict[str, Any]:
     return {
         **{name: floats(steps.drop_in_place(name)) for name in _CHARS},
         "compacted": steps["compacted"].to_numpy(),
+        "thinking_budget": steps["thinking_budget"].to_numpy(),
         "system": steps["system_digest"].to_numpy(),
         "miss_reason": codes_of_runs(steps["miss_reason"], list(MISS_REASONS)),
         "searches": searches.astype(float),
