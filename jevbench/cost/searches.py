@@ -88,7 +88,7 @@ class Searches:
         """Tokens for each step. On OpenAI the model's search call lists what it loads."""
         workload = self._workload
         names = workload.declared.name[workload.table.steps.catalog[step], result] * workload.rates.prose[step]
-        tokens: Floats = np.bincount(step, names, len(workload.table)) * (workload.ability("deferral") == "openai")
+        tokens: Floats = np.bincount(step, names, len(workload.table)) * workload.defers_like("openai")
         return tokens
 
     def _usual_results(self, sizes: DefinitionTokens, deferred: Bools) -> Floats:

@@ -29,7 +29,7 @@ def _next_chance(workload: Workload) -> Ints:
     """
     table, usage, thread = workload.table, workload.table.usage, workload.timeline.thread
     opens_turn = table.opens_execution | table.steps.after_text | (usage.said_chars + usage.injected_chars > 0)
-    waits = usage.thinking_budget & opens_turn & (workload.ability("deferral") == "anthropic")
+    waits = usage.thinking_budget & opens_turn & workload.defers_like("anthropic")
     chances = np.flatnonzero(~waits)
     chance = np.append(chances, -1)[np.searchsorted(chances, np.arange(len(table)))]
     return np.where(thread[chance] == thread, chance, -1)
