@@ -88,8 +88,7 @@ class Searches:
         """Tokens for each step. On OpenAI the model's search call lists what it loads."""
         workload = self._workload
         names = workload.declared.name[workload.table.steps.catalog[step], result] * workload.rates.prose[step]
-        tokens: Floats = np.bincount(step, names, len(workload.table)) * workload.defers_like("openai")
-        return tokens
+        return np.where(workload.defers_like("openai"), np.bincount(step, names, len(workload.table)), 0.0)
 
     def _usual_results(self, sizes: DefinitionTokens, deferred: Bools) -> Floats:
         """For each step, the tokens of a search's results beside the one that it wants, at their mean size."""
