@@ -1,6 +1,7 @@
 """How a session ended, in the same few words for every format."""
 
 import re
+from functools import lru_cache
 
 NORMAL, TIMEOUT, NODE_SHUTDOWN, KILL, CRASH, UNKNOWN = "normal", "timeout", "node_shutdown", "kill", "crash", "unknown"
 OPEN = "open"  # not finished yet
@@ -32,6 +33,7 @@ def brabo_ending(status: str | None, reason: str | None) -> str:
     return NORMAL
 
 
+@lru_cache(maxsize=256)
 def ending_of(outcome: str | None) -> str | None:
     """For the other formats' status words. Running into a limit counts as a time-out."""
     if not outcome:

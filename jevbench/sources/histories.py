@@ -21,6 +21,7 @@ UNKNOWN_SHAPES = "messages or blocks of an unknown shape"
 _REQUESTS_KEPT = 64
 _REPLIES_TRIED = 12
 
+_STEPS = list[Step]
 _Key = tuple[int, bytes]  # a message's position, and the message
 
 
@@ -52,7 +53,7 @@ class History(Struct, eq=False):
     base: "History | None"
     start: int
     links: "array[int]"
-    place: Place
+    place: Place | list[Step]  # the steps themselves, if no other record can share them
     system: Place | None
     opening: int | None  # a hash of the first thing that the user said
     arrived: tuple[Tool, ...]
@@ -75,7 +76,8 @@ class History(Struct, eq=False):
     def steps(self, shelf: Shelf, since: int = 0) -> list[Step]:
         found: list[Step] = []
         for part, end in self._parts(since):
-            found[:0] = shelf.get(part.place, list[Step])[max(0, since - part.start) : end - part.start]
+            own = part.place if isinstance(part.place, list) else shelf.get(part.place, _STEPS)
+            found[:0] = own[max(0, since - part.start) : end - part.start]
         return found
 
     def _parts(self, since: int) -> Iterator[tuple["History", int]]:
@@ -117,7 +119,7 @@ class Histories:
     def read(
         self, system: str, messages: list[Any], place: str, split_replies: bool = False, is_alone: bool = False
     ) -> Reading:
-        """`is_alone` says that no other record shares these messages, which saves looking for one."""
+        """`is_alone` says that no other record shares these messages, and that they are used at once."""
         mark = None if is_alone else self._find_bookmark(system, messages)
         reader = ItemReader(Transcript(), self._findings, split_replies)
         steps, starts = reader.transcript.steps, list[int]()
@@ -131,7 +133,7 @@ class Histories:
         steps.pop()
         if mark and steps:
             copy_lead(mark.lead, steps[0])
-        history = self._shelve(reader, upcoming, mark)
+        history = self._shelve(reader, upcoming, mark, is_alone)
 
         marks = {}
         for at in range(0 if is_alone else _settled(steps)):
@@ -142,12 +144,12 @@ class Histories:
             self._remember(marks)
         return Reading(history, steps[-2:], upcoming)
 
-    def _shelve(self, reader: ItemReader, upcoming: Step, mark: _Bookmark | None) -> History:
+    def _shelve(self, reader: ItemReader, upcoming: Step, mark: _Bookmark | None, is_alone: bool) -> History:
         steps, link = reader.transcript.steps, mark.link if mark else 0
         links = array("q", [link := chained(link, step) for step in steps])
         first = steps[0] if steps else upcoming
         text, first.system = first.system, None
-        place, arrived = self._shelf.put(steps), tuple(reader.arrived.values())
+        place, arrived = steps if is_alone else self._shelf.put(steps), tuple(reader.arrived.values())
         if mark:
             base = mark.history
             arrived = tuple(dict.fromkeys(base.arrived + arrived)) if arrived else base.arrived

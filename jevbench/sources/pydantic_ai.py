@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from functools import lru_cache
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -87,6 +88,7 @@ def _user_content(item: Any) -> Any:
 
 
 @lru_cache(maxsize=16)
+@lru_cache(maxsize=64)  # every span of an agent repeats them
 def traced_tools(parameters: str) -> Toolset | None:
     """The tools in a span's `model_request_parameters`, the only place that says which are deferred."""
     fields = mapping(embedded(parameters))

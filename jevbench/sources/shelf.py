@@ -1,6 +1,8 @@
 """Keeps what an import has read but cannot yet hand on, so that memory stays bounded."""
 
 import tempfile
+from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +13,8 @@ T = TypeVar("T")
 Place = tuple[int, int]  # offset and length
 
 _IN_MEMORY_BYTES = 32 * 2**20
+
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)  # making one for a list is slow
 
 
 class Shelf:
@@ -39,7 +43,8 @@ class Shelf:
     def get(self, place: Place, kind: type[T]) -> T:
         self._file.seek(place[0])
         self._at_end = False
-        return msgspec.json.decode(self._file.read(place[1]), type=kind)
+        value: T = _decoder(kind).decode(self._file.read(place[1]))
+        return value
 
     def close(self) -> None:
         self._file.close()

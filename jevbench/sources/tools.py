@@ -35,13 +35,14 @@ def mcp_name(name: str, server: str | None) -> str:
 
 def read_tools(definitions: Any) -> Toolset | None:
     """Every tool declared, with namespaces and MCP servers opened up. None when the log records no tools."""
-    definitions = embedded(definitions)
+    if isinstance(definitions, str):
+        return _read_tools(definitions)
     return _read_tools(compact(definitions)) if isinstance(definitions, list) and definitions else None
 
 
 @lru_cache(maxsize=256)  # logs repeat the same definitions on every request
 def _read_tools(definitions: str) -> Toolset | None:
-    return tuple({tool.name: tool for tool in _tools_in(parse(definitions))}.values()) or None
+    return tuple({tool.name: tool for tool in _tools_in(embedded(definitions))}.values()) or None
 
 
 def _tools_in(definitions: Any) -> Iterator[Tool]:
