@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 from functools import lru_cache
-from functools import lru_cache
 from typing import Any
 
 import msgspec
