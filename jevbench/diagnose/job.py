@@ -151,7 +151,10 @@ class Diagnosis:
         if stop or unanswered:
             return stop or outage(unanswered[0][1])
         if failed:
-            return JevbenchError(f"{failed} sessions got no valid analysis. The same command tries them again.")
+            return JevbenchError(
+                f"{failed} sessions got no valid analysis. The same command tries them again, "
+                "unless the report says that one waits until tomorrow."
+            )
         return None
 
     def _report(self, stop: JevbenchError | None) -> JobResult:

@@ -30,7 +30,7 @@ _MEANINGS = {
 }
 _PLAINLY = (
     "With tool search, the model looks up a tool that is not loaded; a fitted set stays loaded. A cheaper way is "
-    "advised only if it saves under the worst assumptions too."
+    "advised only if its saving is clear on other tasks, under the worst assumptions too."
 )
 
 
