@@ -109,6 +109,17 @@ def test_a_lever_is_for_the_agents_that_it_saves_on():
     assert action.saving_usd == pytest.approx(12 * 20_300 * (2 - 1.25) * 3e-6)
 
 
+def test_one_agents_runs_do_not_vouch_for_cutting_anothers_tools():
+    def runs(agent, numbers):
+        return [each | {"agent": agent} for each in list(with_servers(numbers.stop))[numbers.start :]]
+
+    (action,) = analyze([*runs("busy", range(100)), *runs("rare", range(100, 106))]).plan.actions
+    assert action.agents == ["busy"]
+    many_small = [each for start in range(0, 120, 6) for each in runs(f"agent{start}", range(start, start + 6))]
+    verdict = analyze(many_small).verdict
+    assert verdict.plan.actions == [] and verdict.waiting[0].trial.outcome is Outcome.TOO_FEW_GROUPS
+
+
 def test_without_times_the_lifetime_is_left_alone():
     runs = [run(n, "abcd", list(warm(4, 5000, first_run=n == 0, lifetime="hourly")), TOOLS) for n in range(12)]
     assert actions(analyze(runs)) == []

@@ -187,9 +187,8 @@ class Planner:
         while True:
             pulls = (*base, *chosen)
             options = [judge.worthwhile(pulls, lever, self._free_for(lever, pulls, on_tools)) for lever in proposals]
-            options = [
-                pull for pull in options if pull.agents and judge.covers_on_tuning(pull) and judge.can_be_tested(pull)
-            ]
+            options = [judge.testable(pull) for pull in options if pull.agents]
+            options = [pull for pull in options if pull.agents and judge.covers_on_tuning(pull)]
             if not options:
                 return chosen
             merits = [self.merit(pulls, pull, among) for pull in options]
@@ -218,7 +217,7 @@ class Planner:
             pull = judge.worthwhile(plan, lever, agents)
             if not pull.agents and (unsized := self.if_sizes_were_known(plan, lever, agents)):
                 found.append(unsized)
-            elif pull.agents and judge.covers_on_tuning(pull) and not judge.can_be_tested(pull):
+            elif pull.agents and judge.covers_on_tuning(pull) and not judge.testable(pull).agents:
                 found.append(judge.test(plan, pull))
         found = [trial for trial in found if trial.outcome in (Outcome.TOO_FEW_GROUPS, Outcome.SIZES_UNKNOWN)]
         cells = self.forecaster.cells.choosing

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+import numpy as np
+
 from jevbench.arrays import Bools
 from jevbench.cost.assumptions import EVERY_SET, Assumptions
 from jevbench.cost.forecaster import Forecaster, Pull, Pulls, with_pull
@@ -42,6 +44,16 @@ class Trial:
     narrowed: float | None = None
     coverage_of_new: float | None = None
     more_groups: int | None = None  # in all, of which half would go to validation
+
+
+def _judged_apart(pull: Pull) -> list[Pull]:
+    """Nothing brings back a tool that is gone for good, so one agent's runs must not vouch for another's."""
+    lever = pull.lever
+    if lever.menus is None or lever.answers:
+        return [pull]
+    together = [Pull.of(lever, agents & pull.mask) for agents in lever.one_setting]
+    alone = [Pull(lever, (agent,)) for agent in pull.agents if not any(agent in part.agents for part in together)]
+    return [part for part in (*together, *alone) if part.agents]
 
 
 class Judge:
@@ -110,12 +122,16 @@ class Judge:
         )
         return bool(narrows and (self.coverage(pull, "tuning").value or 0) >= self._min_coverage)
 
-    def can_be_tested(self, pull: Pull) -> bool:
-        """Told from the sizes of the validation groups alone."""
-        if not pull.lever.is_on_tools:
-            return True
-        sample = self.coverage(pull, "validacao")
-        return sample.df >= MIN_DEGREES_OF_FREEDOM if pull.lever.menus else sample.groups >= MIN_GROUPS
+    def testable(self, pull: Pull) -> Pull:
+        """The lever, for those of its agents that have the groups to test it. Only their sizes are looked at."""
+        lever, kept = pull.lever, np.zeros_like(pull.mask)
+        if not lever.is_on_tools:
+            return pull
+        for part in _judged_apart(pull):
+            sample = self.coverage(part, "validacao")
+            if sample.df >= MIN_DEGREES_OF_FREEDOM if lever.menus else sample.groups >= MIN_GROUPS:
+                kept |= part.mask
+        return Pull.of(lever, kept)
 
     def test(self, rival: Pulls, pull: Pull) -> Trial:
         """A trial that passes keeps only the agents that save on validation too."""
@@ -160,6 +176,9 @@ class Judge:
             coverage_of_new=float(served[new].mean()) if new.any() else None,
         )
         more = more_groups_needed(found, least) if found.n else MIN_DEGREES_OF_FREEDOM + 1
+        if more == 0 and not self.testable(pull).agents:
+            most = max(self.coverage(part, "validacao").groups for part in _judged_apart(pull))
+            more = max(1, MIN_DEGREES_OF_FREEDOM + 1 - most)
         if lever.answers and trial.narrowed is not None and trial.narrowed < MIN_NARROWED:
             return replace(trial, outcome=Outcome.NARROWS_LITTLE)
         if more is None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jevbench.arrays import any_in_row
 from jevbench.cost.cutting import cut_to
 from jevbench.cost.lever import EVERY_TOOL, Lever, Situation
 from jevbench.cost.reach import in_use
@@ -56,12 +57,13 @@ def _every_tool_in_use(situation: Situation, calibrated: Allowlist) -> Allowlist
     """Keeps all that the log ever calls. Its risk is that of the same rule on tuning alone."""
     workload, study, table = situation.workload, situation.study, situation.study.table
     never_cut = (workload.declared.hosted | workload.declared.deferred)[table.steps.catalog]
-    habits, row = study.habits
+    used, (habits, row) = in_use(workload), study.habits
     on_tuning = ((habits.step_share > 0) | ~habits.known_to_agent)[row]
     return replace(
         calibrated,
+        agents=calibrated.agents & any_in_row(used),
         menus=Menus(study, table.offered & (on_tuning | never_cut)),
-        offered=Menus(study, table.offered & (in_use(workload)[table.steps.agent] | never_cut)),
+        offered=Menus(study, table.offered & (used[table.steps.agent] | never_cut)),
     )
 
 
