@@ -74,9 +74,11 @@ def slim(values: Array) -> Array:
 
 def take(values: Array, rows: Ints | slice) -> Array:
     """`values[rows]`, which stays slim if it was."""
-    if isinstance(rows, slice) or values.strides != (0,) or not len(values):
+    if isinstance(rows, slice):
         return values[rows]  # type: ignore[return-value]
-    return np.broadcast_to(values[0], rows.shape)  # type: ignore[return-value]
+    if values.strides == (0,) and len(values):
+        return np.broadcast_to(values[0], rows.shape)  # type: ignore[return-value]
+    return values.take(rows, 0)  # type: ignore[return-value]
 
 
 def distinct(values: NDArray[np.integer]) -> tuple[Ints, NDArray[np.unsignedinteger]]:

@@ -12,6 +12,7 @@ from jevbench.arrays import distinct, slim, take
 from jevbench.cost import cache, forecast
 from jevbench.cost.assumptions import EVERY_SET
 from jevbench.cost.forecaster import Pull
+from jevbench.cost.levers.preload import Offers
 from jevbench.measure import study
 from jevbench.routers import forecasting
 from jevbench.routers.protocol import Replay
@@ -28,7 +29,7 @@ def analysis():
 def every_lever(costing):
     planner = costing.planner
     on_tools = [*planner.compared_levers, *costing.deciding.router_levers]
-    return [lever for _, lever in planner.cache_levers], on_tools
+    return [lever for stage in planner.stages for lever in stage.levers if not lever.is_on_tools], on_tools
 
 
 @given(st.lists(st.sampled_from([0.0, 1.5, np.nan]), max_size=5))
@@ -75,6 +76,20 @@ def test_an_agents_totals_do_not_depend_on_the_others_levers(analysis):
         direct = forecaster.totals_of(forecaster.setup(mixed, assumptions))
         for name, values in vars(forecaster.totals(mixed, assumptions)).items():
             assert np.allclose(values, getattr(direct, name), rtol=1e-9, atol=1e-12), (lever.action, name)
+
+
+@pytest.mark.parametrize("assumptions", EVERY_SET)
+def test_deferring_does_the_same_to_an_excerpt(analysis, assumptions):
+    planner, answers = analysis._costing.planner, analysis.lineup.free()
+    whole, setup = planner.deferring, planner.forecaster.setup((), assumptions)
+    keep = analysis.lineup.table.steps.execution % 3 == 1
+    part, thresholds = whole.on_excerpt(keep), np.array([1e-4, 3e-4, 6e-4])
+    offers = Offers(whole.workload, answers, least=thresholds).reaching(thresholds)
+    own_offers = Offers(part.workload, answers.take(keep)).reaching(thresholds)
+    expected = whole.apply(setup, whole.deferrable, offers).take(np.flatnonzero(keep))
+    found = part.apply(setup.take(np.flatnonzero(keep)), whole.deferrable, own_offers)
+    assert len(own_offers.step) and found.searches.any() and np.array_equal(found.searches, expected.searches)
+    assert np.allclose(forecast.forecast(found).usd, forecast.forecast(expected).usd, rtol=1e-9, atol=0)
 
 
 def test_menus_are_the_same_in_small_batches(analysis, monkeypatch):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Lookups:
 
     @property
     def read(self) -> Floats:
-        longest: Floats = np.max(self.warm, axis=0)
+        longest: Floats = reduce(np.maximum, self.warm)
         return longest
 
     @property

@@ -1,7 +1,8 @@
 """Which definitions stay loaded, learned from tuning. A tuning step gets the core that the other folds would choose."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,16 @@ _FITTING = replace(
 )
 _MOST_FITTED_STEPS = 10_000  # of each agent
 _SIZE_STEP = 1.3
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The executions that hold each agent's first steps, on which its core is fitted."""
+
+    keep: Bools  # over all steps
+    deferring: Deferring
+    setup: Setup
+    fitted: Ints | slice  # among its own steps
 
 
 class Cores:
@@ -85,17 +96,28 @@ class Cores:
             {most, *(round(_SIZE_STEP**power) for power in range(int(np.log(most) / np.log(_SIZE_STEP)) + 1))}
         )
 
-    def cheapest(self, options: Sequence[np.ndarray], apply: Callable[[Setup, np.ndarray], Setup]) -> np.ndarray:
-        """For each agent, its entry in the option that costs it least on tuning. An option has one for every agent."""
+    @cached_property
+    def sample(self) -> Sample:
         table, setup = self._workload.table, self._situation.setup(_FITTING)
-        agent = table.steps.agent
+        agent, execution = table.steps.agent, table.steps.execution
         order = np.argsort(agent, kind="stable")
-        sample = np.sort(
-            order[np.arange(len(order)) - np.searchsorted(agent[order], agent[order]) < _MOST_FITTED_STEPS]
-        )
-        tuning = table.half("tuning")[sample]
+        is_fitted = np.zeros(len(table), bool)
+        is_fitted[order] = np.arange(len(order)) - np.searchsorted(agent[order], agent[order]) < _MOST_FITTED_STEPS
+        if is_fitted.all():
+            return Sample(is_fitted, self.deferring, setup, slice(None))
+        keep = np.isin(execution, execution[is_fitted])
+        deferring = self.deferring.on_excerpt(keep)
+        return Sample(keep, deferring, setup.take(np.flatnonzero(keep)), np.flatnonzero(is_fitted[keep]))
+
+    def cheapest(self, options: Sequence[np.ndarray], apply: Callable[[Setup, np.ndarray], Setup]) -> np.ndarray:
+        """For each agent, its entry in the option that costs it least on tuning. An option has one for every agent.
+
+        `apply` is given the set-up of the sample's executions alone.
+        """
+        table, setup, fitted = self.sample.deferring.workload.table, self.sample.setup, self.sample.fitted
+        agent, tuning = table.steps.agent[fitted], table.half("tuning")[fitted]
         costs = [
-            np.bincount(agent[sample], forecast(apply(setup, option).take(sample)).usd * tuning, len(table.agents))
+            np.bincount(agent, forecast(apply(setup, option).take(fitted)).usd * tuning, len(table.agents))
             for option in options
         ]
         best = self._workload.pooled(np.transpose(costs), np.sum).argmin(1)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, filled_in, or_zero
+from jevbench.arrays import Bools, Floats, filled_in, or_zero, slim
 from jevbench.cost.assumptions import EXPECTED
 from jevbench.cost.forecast import Forecast, forecast
 from jevbench.cost.setup import Setup
@@ -79,7 +79,8 @@ class Costs:
         usage, charges, known = workload.table.usage, workload.table.charges, workload.cache_recorded
         self.times = self.counted & ~usage.unbilled
         self.prompt = filled_in(usage.input_tokens, workload.recorded, lambda: self.forecast.prompt)
-        self.rates = workload.tariffs.rates(usage.tariff, self.prompt)
+        rates = workload.tariffs.rates(usage.tariff, self.prompt)
+        self.rates = Rates(**{name: slim(rate) for name, rate in vars(rates).items()})
         written = filled_in(
             or_zero(usage.cache_write), known, lambda: self.forecast.written * (self.rates.write > self.rates.input)
         )
@@ -91,7 +92,7 @@ class Costs:
             output=workload.step_output * self.times,
         )
         self.usd = self.tokens.usd(self.rates)
-        self.unlisted_output = (workload.output - workload.step_output) * self.times
+        self.unlisted_output = slim((workload.output - workload.step_output) * self.times)
         is_charged = self.counted[charges.step]
         self.charged = Tokens.of(
             prompt=charges.input_tokens * is_charged,

@@ -7,6 +7,7 @@ import numpy as np
 
 from jevbench.arrays import Bools, Floats, any_in_row
 from jevbench.cost.events import NEVER, NO_EVENTS, Events
+from jevbench.cost.excerpt import Excerpt
 from jevbench.cost.searches import FEWEST_SAMPLES, OwnRates, Searches
 from jevbench.cost.setup import Setup
 from jevbench.cost.workload import Workload
@@ -27,6 +28,12 @@ class Deferring:
         self._loads = Events.first_of(workload, table.loads.step, table.loads.tool)
         self._was_deferred = self._at(workload.definitions.deferred, self._needs)
         self._had_search = any_in_row(workload.definitions.deferred)
+
+    def on_excerpt(self, keep: Bools) -> "Deferring":
+        """Does the same for some whole executions alone."""
+        part = Deferring(Excerpt(self.workload, keep))
+        part.deferrable, part._searches = self.deferrable, Searches(part.workload, self._own_rates())
+        return part
 
     def _at(self, by_row: Bools, events: Events) -> Bools:
         return by_row[self.workload.row[events.step], events.tool]

@@ -25,7 +25,8 @@ class Events:
         return cls(step[first], tool[first], key)
 
     def where(self, keep: Bools) -> "Events":
-        return Events(self.step[keep], self.tool[keep], self.key[keep])
+        kept = np.flatnonzero(keep)
+        return Events(self.step[kept], self.tool[kept], self.key[kept])
 
     def place_of(self, keys: Ints) -> Ints:
         """The position of the event with each key, or -1."""

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jevbench.arrays import Floats, Ints, starts_of_runs, whole_runs
+from jevbench.arrays import Array, Floats, Ints, starts_of_runs, whole_runs
 from jevbench.cost.cache import BATCH, Lookups, Prompts, Segment, simulate
 from jevbench.cost.rounding import rounded_down
-from jevbench.cost.setup import END, HISTORY, Places, Setup
+from jevbench.cost.setup import END, HISTORY, FollowUp, Places, Setup
 
 _FOLLOW_UP_BLOCKS = 3
 
@@ -34,7 +34,9 @@ def look_up(requests: Setup) -> Lookups:
     )
     found = simulate(prompts, replace(requests.tariffs.rules(timeline.tariff), minimum=requests.minimum))
     readable = rounded_down(requests, found.read)
-    return replace(found, warm=[np.minimum(warm, readable) for warm in found.warm])
+    for warm in found.warm:
+        np.minimum(warm, readable, out=warm)
+    return found
 
 
 def forecast(setup: Setup) -> Forecast:
@@ -74,33 +76,42 @@ def _priced(requests: Setup, found: Lookups) -> Forecast:
 
 def _as_requests(setup: Setup) -> tuple[Ints, Setup]:
     """Each request's step, and a set-up with an entry for each request: every follow-up stands after its step."""
-    follows = setup.follow_up.times > 0
-    step = np.repeat(np.arange(len(follows)), 1 + follows)
-    if not follows.any():
-        return step, setup
-    requests, second = setup.take(step), ~starts_of_runs(step)
-    follow_up, anchors, thread = requests.follow_up, requests.anchors, setup.timeline.thread
+    follow_up, anchors, thread = setup.follow_up, setup.anchors, setup.timeline.thread
+    follows = np.flatnonzero(follow_up.times > 0)
+    if not len(follows):
+        return np.arange(len(thread)), setup
+    step = np.repeat(np.arange(len(thread)), 1 + (follow_up.times > 0))
+    second = follows + np.arange(1, len(follows) + 1)
+    nothing = np.broadcast_to(0.0, len(thread))  # in place of what no request has, so that it is not copied
+    no_follow_up = FollowUp(nothing, nothing, np.broadcast_to(0, len(thread)), nothing, nothing)
+    requests = replace(setup, fee=nothing, searches=nothing, follow_up=no_follow_up).take(step)
+
+    def with_seconds(copied: Array, values: np.ndarray | float) -> Array:
+        if (copied[second] != values).any():
+            copied = np.require(copied, requirements="W")
+            copied[second] = values
+        return copied
 
     # A miss that the next step had too is the client's habit, and so the follow-up has it as well.
-    has_next = np.append(thread[1:] == thread[:-1], False)
-    limit = setup.anchors.own_limit
-    habitual = np.maximum(limit, np.where(has_next, np.roll(limit, -1), limit))[step]
-    habitual = np.where(habitual < HISTORY, habitual, END)
+    following = np.minimum(follows + 1, len(thread) - 1)
+    following = np.where(thread[following] == thread[follows], following, follows)
+    habitual = np.maximum(anchors.own_limit[follows], anchors.own_limit[following])
+    history = setup.history.tokens[follows] + follow_up.growth[follows]
     return step, replace(
         requests,
         tools=Segment(
-            tokens=np.where(second, follow_up.tools_tokens, requests.tools.tokens),
-            identity=np.where(second, follow_up.tools_identity, requests.tools.identity),
+            tokens=with_seconds(requests.tools.tokens, follow_up.tools_tokens[follows]),
+            identity=with_seconds(requests.tools.identity, follow_up.tools_identity[follows]),
             marked=requests.tools.marked,
         ),
-        history=replace(requests.history, tokens=requests.history.tokens + np.where(second, follow_up.growth, 0)),
-        blocks=requests.blocks + _FOLLOW_UP_BLOCKS * np.cumsum(second),
-        output=np.where(second, follow_up.output, requests.output),
-        times=np.where(second, follow_up.times, requests.times),
+        history=replace(requests.history, tokens=with_seconds(requests.history.tokens, history)),
+        blocks=requests.blocks + _FOLLOW_UP_BLOCKS * (np.arange(len(step)) - step),
+        output=with_seconds(requests.output, follow_up.output[follows]),
+        times=with_seconds(requests.times, follow_up.times[follows]),
         anchors=replace(
-            anchors,
-            own_limit=np.where(second, habitual, anchors.own_limit),
-            floor=anchors.floor * ~second,
-            unbilled_writes=anchors.unbilled_writes * ~second,
+            requests.anchors,
+            own_limit=with_seconds(requests.anchors.own_limit, np.where(habitual < HISTORY, habitual, END)),
+            floor=with_seconds(requests.anchors.floor, 0),
+            unbilled_writes=with_seconds(requests.anchors.unbilled_writes, 0),
         ),
     )

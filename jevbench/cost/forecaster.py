@@ -31,7 +31,9 @@ class Pull:
 
     @property
     def mask(self) -> Bools:
-        return np.isin(np.arange(len(self.lever.agents)), self.agents)
+        mask = np.zeros(len(self.lever.agents), bool)
+        mask[list(self.agents)] = True
+        return mask
 
 
 Pulls = tuple[Pull, ...]

@@ -41,13 +41,13 @@ class Searches:
     @cached_property
     def call_tokens(self) -> Floats:
         """For each step, the output of a search: that of a short call of its agent, which is the lower quartile."""
-        workload, table = self._workload, self._workload.table
+        workload, table = self._workload.whole, self._workload.whole.table
         counted = np.flatnonzero((table.n_calls == 1) & (table.usage.output_tokens > 0))
         agent = table.steps.agent[counted]
         by_agent = np.full(len(table.agents), float(_USUAL_CALL_TOKENS))
         for own in np.flatnonzero(np.bincount(agent) >= FEWEST_SAMPLES):
             by_agent[own] = np.quantile(workload.output[counted[agent == own]], 0.25)
-        return by_agent[table.steps.agent]
+        return by_agent[self._workload.table.steps.agent]
 
     def made_for(self, setup: Setup, deferred: Bools, lacking: Events) -> Searched:
         """A step that needs tools which are not there yet is one search, and a second call with what it found."""
@@ -155,10 +155,10 @@ class Searches:
     @cached_property
     def _usual_step(self) -> tuple[Floats, Floats]:
         """The tokens that a step of each step's agent adds to the history, and writes."""
-        workload, agent = self._workload, self._workload.table.steps.agent
+        workload, agent = self._workload.whole, self._workload.table.steps.agent
         later = ~workload.opens_thread
         growth = np.diff(workload.history_text, prepend=0).clip(0) * later
-        steps = np.maximum(workload.by_agent(np.ones(len(agent))), 1)
+        steps = np.maximum(workload.by_agent(np.ones(len(later))), 1)
         usual_growth = workload.by_agent(growth) / np.maximum(workload.by_agent(later), 1)
         return usual_growth[agent], (workload.by_agent(workload.output) / steps)[agent]
 

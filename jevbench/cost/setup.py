@@ -97,6 +97,8 @@ class Setup:
         return replace(mixed, definitions=definitions)
 
     def take(self, steps: Ints | slice) -> "Setup":
+        if isinstance(steps, slice) and steps.indices(len(self.times)) == (0, len(self.times), 1):
+            return self
         return self._with_steps(lambda values, _: take(values, steps), self)
 
     def slimmed(self, other: "Setup | None" = None) -> "Setup":

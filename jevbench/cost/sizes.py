@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jevbench.abilities import Abilities
-from jevbench.arrays import Bools, Floats, Ints
+from jevbench.arrays import Bools, Floats, Ints, slim, take
 from jevbench.snapshot.table import Table
 
 _PLAUSIBLE = (0.6, 1.6)  # a fit further than this from the family's rate has counted something else, such as images
@@ -40,7 +40,7 @@ def fit_rates(table: Table, abilities: Sequence[Abilities], recorded: Bools, def
     text = (usage.system_chars + usage.history_chars) * prose[usage.model]
     opens = recorded & table.opens_execution & (usage.system_chars > 0) & (definition_bytes > 0)
     definitions = _refitted(usual, usage.model, usage.input_tokens - text, definition_bytes, opens)
-    return TokenRates(definitions[usage.model], prose[usage.model], history[usage.model])
+    return TokenRates(*(take(slim(by_model), usage.model) for by_model in (definitions, prose, history)))
 
 
 def with_one_rate(rates: TokenRates, table: Table, opens: Bools, definition_bytes: Floats) -> TokenRates:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jevbench.abilities import abilities_of
-from jevbench.arrays import Bools, Floats, Ints, filled_in, numbered, or_zero, starts_of_runs
+from jevbench.arrays import Bools, Floats, Ints, filled_in, numbered, or_zero, slim, starts_of_runs
 from jevbench.cost.assumptions import LEAST, Assumptions
 from jevbench.cost.clients import Client, clients
 from jevbench.cost.definitions import Declared, DefinitionTokens
@@ -48,6 +48,11 @@ class Workload:
             for price, cached in zip(map(price_of, table.tariffs), uses_cache, strict=True)
         ]
         return Tariffs(prices, [price.cache if price else None for price in prices])
+
+    @property
+    def whole(self) -> "Workload":
+        """What estimates are made from: itself, unless it is an excerpt."""
+        return self
 
     @cached_property
     def declared(self) -> Declared:
@@ -276,7 +281,7 @@ class Workload:
 
         scale = self.rates.definitions / rate[row]
         total = np.where(deferred, stubs, loaded).sum(1)[row] * scale
-        return DefinitionTokens(loaded, stubs, row, scale * np.minimum(1, room / np.maximum(total, 1)))
+        return DefinitionTokens(loaded, stubs, row, slim(scale * np.minimum(1, room / np.maximum(total, 1))))
 
     @cached_property
     def step_output(self) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 
 from jevbench.cost.lever import Lever, Situation
 from jevbench.cost.levers.allowlist import allowlist
-from jevbench.cost.levers.preload import Offers, preload
+from jevbench.cost.levers.preload import preload
 from jevbench.cost.levers.search import search
 from jevbench.cost.levers.swap import swap
 from jevbench.measure.policies import POLICIES
@@ -22,4 +22,4 @@ def exported(situation: Situation, frozen: Frozen, answers: Answers) -> Lever:
     if not policy.routed:
         return search(situation.deferring, frozen.policy, deferred)
     thresholds = np.array([(own and own.threshold) or np.inf for own in known], float)
-    return preload(situation, answers, deferred, thresholds, Offers(workload, answers))
+    return preload(situation, answers, deferred, thresholds)

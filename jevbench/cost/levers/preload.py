@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, Ints, starts_of_runs
+from jevbench.arrays import Bools, Floats, Ints, starts_of_runs, whole_runs
+from jevbench.cost.cache import BATCH
 from jevbench.cost.cores import Cores
 from jevbench.cost.events import Events, key_of
 from jevbench.cost.lever import EVERY_TOOL, Lever, Situation
@@ -38,19 +39,23 @@ def _next_chance(workload: Workload) -> Ints:
 class Offers:
     """A router's scores, kept only where they could reach a threshold, and sorted by thread and tool."""
 
-    def __init__(self, workload: Workload, answers: Answers) -> None:
-        table = workload.table
+    def __init__(self, workload: Workload, answers: Answers, least: Floats | None = None) -> None:
+        """`least` is each agent's lowest threshold that will be asked for."""
+        table, next_chance = workload.table, _next_chance(workload)
         need = (answers.need or answers.probabilities)()
-        step, tool = np.nonzero(need >= LEAST_NEED)
-        asked = (answers.ok & table.half(BOTH))[step]
-        step, tool = step[asked], tool[asked]
-        size = workload.declared.size[table.steps.catalog[step], tool].astype(np.float32)
-        score, step = preload_scores(need[step, tool], size), _next_chance(workload)[step]
-        step, tool, score = step[step >= 0], tool[step >= 0], score[step >= 0]
-        key = key_of(workload, step, tool)
-        order = np.argsort(key, kind="stable")
-        self._every, self._score = Events(step[order], tool[order], key[order]), score[order]
-        self._agent = table.steps.agent[self._every.step]
+        asked = answers.ok & table.half(BOTH) & (next_chance >= 0)
+        floor = np.zeros(len(table.agents), np.float32) if least is None else least.astype(np.float32)
+        batches = []
+        for steps in whole_runs(workload.opens_thread, BATCH):
+            step, tool = np.divmod(np.flatnonzero((need[steps] >= LEAST_NEED) & asked[steps, None]), len(table.tools))
+            step += steps.start
+            size = workload.declared.size[table.steps.catalog[step], tool].astype(np.float32)
+            score = preload_scores(need[step, tool], size)
+            kept = np.flatnonzero(score >= floor[table.steps.agent[step]])
+            kept = kept[np.argsort(key_of(workload, step[kept], tool[kept]), kind="stable")]
+            batches.append((next_chance[step[kept]], tool[kept], score[kept]))
+        step, tool, self._score = map(np.concatenate, zip(*batches, strict=True))
+        self._every, self._agent = Events(step, tool, key_of(workload, step, tool)), table.steps.agent[step]
 
     def reaching(self, thresholds: Floats) -> Events:
         """Where each tool first reaches its agent's threshold, in each thread."""
@@ -73,7 +78,7 @@ class Preload(Search):
         return {"routed": True, "deferral": Deferral(self.tools(agent), float(self.thresholds[agent]))}
 
 
-def preload(situation: Situation, answers: Answers, deferred: Bools, thresholds: Floats, offers: Offers) -> Preload:
+def preload(situation: Situation, answers: Answers, deferred: Bools, thresholds: Floats) -> Preload:
     return Preload(
         action="preload",
         parts=EVERY_TOOL,
@@ -84,13 +89,14 @@ def preload(situation: Situation, answers: Answers, deferred: Bools, thresholds:
         deferring=situation.deferring,
         deferred=deferred,
         thresholds=thresholds,
-        offers=offers.reaching(thresholds),
+        offers=Offers(situation.workload, answers, thresholds).reaching(thresholds),
     )
 
 
 def _fitted(situation: Situation, cores: Cores, answers: Answers) -> Preload:
     """The core at a usual threshold, the threshold for that core, and the core again."""
-    deferring, offers = situation.deferring, Offers(situation.workload, answers)
+    deferring = cores.sample.deferring
+    offers = Offers(deferring.workload, answers.take(cores.sample.keep))
     n_agents = len(situation.workload.table.agents)
 
     def best_size(thresholds: Floats) -> np.ndarray:
@@ -102,7 +108,7 @@ def _fitted(situation: Situation, cores: Cores, answers: Answers) -> Preload:
         [np.full(n_agents, threshold) for threshold in _THRESHOLDS],
         lambda setup, option: deferring.apply(setup, deferred, offers.reaching(option)),
     )
-    return preload(situation, answers, cores.deferred(best_size(thresholds)), thresholds, offers)
+    return preload(situation, answers, cores.deferred(best_size(thresholds)), thresholds)
 
 
 def propose(situation: Situation) -> Iterator[Lever]:

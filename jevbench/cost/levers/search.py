@@ -64,7 +64,7 @@ def propose(situation: Situation) -> Iterator[Lever]:
     yield search(deferring, SEARCH, Cores(situation, per_token=False).deferred(busiest))
     cores = Cores(situation, per_token=True)
     sizes = [np.full(len(busiest), size) for size in cores.sizes()]
-    best = cores.cheapest(sizes, lambda setup, size: deferring.apply(setup, cores.deferred(size)))
+    best = cores.cheapest(sizes, lambda setup, size: cores.sample.deferring.apply(setup, cores.deferred(size)))
     core = replace(search(deferring, CORE, cores.deferred(best)), servers=cores.servers(best))
     # For a client an empty core is `search` again, and where search is on already, only the servers are to be set.
     is_code = workload.agents_where()
