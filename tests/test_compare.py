@@ -203,6 +203,15 @@ def test_a_holdout_checks_the_promise_and_gates_report_too(cli, tokens, status, 
     assert not cli("report", given[0], "--where", "arm = 'holdout'", "--json").json["verdict"]["already_routed"]
 
 
+@pytest.mark.parametrize("breakpoints", [False, True])
+def test_a_missed_forecast_says_when_the_holdout_may_have_the_plans_cache(cli, breakpoints):
+    log, file = deploy(9000), json.loads(Path("router.json").read_text())
+    file["plan"]["shop"]["breakpoints"] = breakpoints
+    Path("router.json").write_text(json.dumps(file))
+    out = cli("compare", log, "--router", "router.json").out
+    assert "was not met" in out and ("made them by hand" in out) == breakpoints
+
+
 def test_fees_and_repeats_are_part_of_a_runs_cost():
     def with_fee_and_repeat(line):
         return line | {"decision": line["decision"] | {"cost_usd": 0.003}, "discarded": line["reply"]}

@@ -424,8 +424,11 @@ def test_a_menu_policy_narrows_the_tools_and_send_repeats_with_all(api):
         return create(**body)
 
     assert router.send(request, create)[1].repeated and asyncio.run(router.asend(request, acreate))[1].repeated
-    router.send(request | {"stream": True}, create)
-    assert sizes == [1, 4, 1, 4, 1]
+    stream = request | {"stream": True}
+    for _, decision in (router.send(stream, create), asyncio.run(router.asend(stream, acreate))):
+        assert "cannot repeat a stream" in decision.fallback
+    assert sizes == [1, 4, 1, 4, 4, 4]
+    assert prepared(router, stream)[1].menu_after == ["refund"]
     assert prepared(router, request | {"model": "claude-opus-5-5"}, fallback="thinking")[1].menu_after == NAMES
 
 

@@ -78,8 +78,8 @@ How to do it
 Change 1: Add the lifetime to every cache breakpoint, since a long one may not
 follow a short one:
 {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
-Change 2: This needs Anthropic's Messages API, or api="litellm": no other chat
-API can defer. Run `jevbench export`, and prepare each request:
+Change 2: This needs Anthropic's Messages API: a gateway's chat API will not do.
+Run `jevbench export`, and prepare each request:
 jevbench export demo --timezone UTC --output router.json
 import jevbench
 router = jevbench.Router.load("router.json")  # once, at start-up

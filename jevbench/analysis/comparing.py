@@ -160,6 +160,7 @@ class Comparison(Shown):
             range=promise.range,
             searches_per_run=promise.searches_per_run,
             calls_per_run=promise.calls_per_run,
+            changes_cache=any(plan.breakpoints or plan.long_lived is not None for plan in (file.plan or {}).values()),
             cost=contrast.of("cost_of_plan") if by_prices else self.changes["cost"],
         )
 

@@ -6,9 +6,9 @@ from typing import Any, TypedDict, TypeVar
 
 from jevbench.measure.policies import ALLOWLIST
 from jevbench.runtime.decision import Decision
-from jevbench.runtime.dispatcher import reason_for
+from jevbench.runtime.dispatcher import give_up
 from jevbench.runtime.router import Router
-from jevbench.runtime.safeguards import CODE, Safeguards
+from jevbench.runtime.safeguards import Safeguards
 
 _UNNAMED = "agent"  # as a log with no names has it
 
@@ -70,12 +70,7 @@ class Link:
         try:
             yield
         except Exception as error:
-            reason = reason_for(error)
-            self._safeguards.warn_of_fallback(CODE, reason, did="left a request as it was")
-            if decision:
-                decision.menu_after, decision.applied = decision.menu_before, False
-                decision.deferred, decision.appended, decision.insertions = [], [], []
-                decision.fallback, decision.fallback_origin = reason, CODE
+            give_up(decision or Decision(), error, self._safeguards)
 
     def warn(self, message: str) -> None:
         self._safeguards.warn(message)

@@ -15,6 +15,8 @@ from jevbench.sources.tools import read_tools
 
 AGENT_HEADER, CONVERSATION_HEADER = "x-jevbench-agent", "x-jevbench-conversation"
 
+# Not "litellm" for a chat: the proxy hands Claude's search to a client as a call to run, in some versions, and in
+# the others as a field that most clients drop.
 _APIS: dict[str, Api] = {"acompletion": "chat", "anthropic_messages": "anthropic", "aresponses": "responses"}
 _STRANGER = "unknown"
 _IN_FLIGHT = 4096

@@ -201,6 +201,7 @@ class Kept:
     range: tuple[float, float]
     searches_per_run: float
     calls_per_run: float
+    changes_cache: bool
     cost: Change | None  # of the plan's agents alone
 
     @property

@@ -40,6 +40,10 @@ _LEFT_OUT = {
     "across": "that went on across the change",
     "undated": "with no time",
 }
+_CACHE_ON_BOTH_SIDES = (
+    "The forecast includes the file's changes to the cache. If you also made them by hand, both sides may have them, "
+    "and then their saving cannot show here."
+)
 _STATUS = {
     "met": "The saving came true.",
     "beaten": "The saving is larger than forecast.",
@@ -232,6 +236,8 @@ def add_promise(document: Document, outcome: Outcome, promise: Kept | None, drif
         document.data["promise"] = forecast | {"measured": _ratio_as_json(promise.cost), "status": promise.status}
         document.add(Text(_STATUS[promise.status] + _but_success(outcome), "lead"), _promise_grid(outcome, promise))
         document.add(_promise_chart(promise))
+        if promise.status == "missed" and promise.changes_cache:
+            document.add(Text(_CACHE_ON_BOTH_SIDES))
     if findings := _drift(drift, promise):
         document.add(Text("The agent has drifted from the logs that the router was made from:"), Items(findings))
     else:

@@ -25,7 +25,7 @@ def own_copy(request: Any) -> Any:
 
 
 class Body:
-    def __init__(self, fields: Any, agent: str | None, options: BodyOptions, chains: Chains) -> None:
+    def __init__(self, fields: Any, agent: str | None, options: BodyOptions, chains: Chains, by_send: bool) -> None:
         """`fields` is an `own_copy`. Raises NotUnderstood for what is no request."""
         if not isinstance(fields, dict) or fields.keys().isdisjoint(("messages", "input", "model")):
             raise NotUnderstood(f"a request is the dict of a body, or of an SDK's arguments, not {describe(fields)}")
@@ -55,6 +55,7 @@ class Body:
             conversation=options.get("conversation") or self.stored_in or string(fields.get("session_id")),
             api=self.api,
             thinking=thinking_of(fields),
+            cannot_repeat=by_send and bool(fields.get("stream")),
             user=string(user),
             is_tail=is_tail,
             is_chained=is_responses and fields.get("store") is not False,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from jevbench.family import matches
 from jevbench.runtime.catalog import read_catalog, read_tool_choice
+from jevbench.runtime.decision import Decision
 from jevbench.runtime.deferring import defer
 from jevbench.runtime.file import RouterFile
 from jevbench.runtime.holdout import HOLDOUT
@@ -14,7 +15,7 @@ from jevbench.runtime.narrowing import Narrower
 from jevbench.runtime.plan import AgentPlan
 from jevbench.runtime.preloading import Preloader
 from jevbench.runtime.receipt import Listeners, Receipt
-from jevbench.runtime.safeguards import CODE, Watch
+from jevbench.runtime.safeguards import CODE, Safeguards, Watch
 from jevbench.runtime.shapes import NotUnderstood, describe
 from jevbench.runtime.threads import Thread, Threads, listed_messages
 from jevbench.runtime.turn import Request, Sent, Turn
@@ -33,6 +34,14 @@ def tool_names(always: Iterable[str]) -> frozenset[str]:
 def reason_for(error: Exception) -> str:
     """Only our own messages are known to quote no conversation."""
     return str(error) if isinstance(error, NotUnderstood) else f"the step could not be read: {type(error).__name__}"
+
+
+def give_up(decision: Decision, error: Exception, safeguards: Safeguards) -> None:
+    """For a request that goes out as the caller made it, whatever had been decided."""
+    decision.menu_after, decision.applied = decision.menu_before, False
+    decision.deferred, decision.appended, decision.insertions = [], [], []
+    decision.fallback, decision.fallback_origin = reason_for(error), CODE
+    safeguards.warn_of_fallback(CODE, decision.fallback, did="left a request as it was")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Shows whether the caller's messages or tools are still what they were, be they new objects or edited in place."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -53,8 +53,10 @@ def _is_run_item(kind: type) -> bool:
 
 
 def _contents(value: Any) -> Any:
-    """A pydantic model's own dump would take many times as long."""
-    return [vars(value), value.__pydantic_extra__] if hasattr(value, "__pydantic_extra__") else as_plain(value)
+    """Dumping a pydantic model would take many times as long, and so would printing a tool's artifact."""
+    if hasattr(value, "__pydantic_extra__"):
+        return [vars(value), value.__pydantic_extra__]
+    return as_plain(value) if isinstance(value, Mapping | str) or hasattr(value, "model_dump") else id(value)
 
 
 _ANYTHING = _Anything()

@@ -15,6 +15,7 @@ from jevbench.runtime.shapes import NotUnderstood
 from jevbench.runtime.turn import Turn
 
 _NO_SEARCH = "some tools are deferred, and none is named like a tool search; name the one that loads them in always="
+_STREAMED = "send cannot repeat a stream whose menu lacked a tool; to narrow it, use prepare and should_repeat"
 
 
 def require_search(turn: Turn, catalog: Catalog) -> None:
@@ -50,6 +51,9 @@ class Narrower:
             self._keep_menu(turn, catalog, held, needed)
         elif held or not by_policy:
             self._offer(turn, catalog, held or set(catalog.names).difference(dropped), needed)
+        elif not is_fixed and turn.request.cannot_repeat:
+            decision.asked = False
+            turn.fall_back(CODE, _STREAMED)
         elif unread := safeguards.unread_replies.get(watch.caller):
             turn.fall_back(CODE, unread)
         else:

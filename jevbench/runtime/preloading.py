@@ -167,9 +167,8 @@ class Preloader:
             elif self._asker:
                 self._recall_or_ask(turn, catalog, progress, is_last=len(progress.steps) == len(history.steps))
             else:
-                needs = {
-                    name: need for name, need in self._free_needs(progress, scorer).items() if progress.lacks(name)
-                }
+                needs = self._free_needs(progress, scorer)
+                needs = {name: needs[name] for name in filter(progress.lacks, needs)}
                 progress.offer(_reaching(needs, deferral.threshold, turn.tools, catalog))
         turn.decision.asked, turn.decision.previous_tool = progress.lead.is_read, previous_tool(progress.steps)
         return progress

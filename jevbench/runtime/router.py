@@ -16,13 +16,13 @@ from jevbench.runtime.body import Body, own_copy
 from jevbench.runtime.chains import Chains
 from jevbench.runtime.chooser import Chooser
 from jevbench.runtime.decision import Decision
-from jevbench.runtime.dispatcher import Dispatcher, Switches, reason_for, tool_names
+from jevbench.runtime.dispatcher import Dispatcher, Switches, give_up, tool_names
 from jevbench.runtime.file import RouterFile, brabo_rule, read_router_file
 from jevbench.runtime.holdout import Holdout
 from jevbench.runtime.narrowing import Narrower
 from jevbench.runtime.preloading import Preloader
 from jevbench.runtime.receipt import Listeners
-from jevbench.runtime.safeguards import CODE, Safeguards
+from jevbench.runtime.safeguards import Safeguards
 from jevbench.runtime.turn import BodyOptions, DecideOptions, Request, RouteOptions, Turn
 from jevbench.storage import home
 
@@ -34,8 +34,6 @@ TIMEOUT_SECONDS = 2.0
 ToolT = TypeVar("ToolT")
 ReplyT = TypeVar("ReplyT")
 _Prepared = tuple[Json, Decision, Callable[[Any], Json | None]]  # the last gives the body to repeat after a reply
-
-_UNTOUCHED = "left a request as it was"
 
 
 class Router:
@@ -122,9 +120,9 @@ class Router:
     ) -> tuple[ReplyT, Decision]:
         """Prepare, call `create(**body)`, repeat if a narrowed menu got no tool call, and record.
 
-        A stream is returned as it is: give its final message to `decision.record`.
+        A stream is returned as it is, so P1 to P6 offer it every tool. Give its final message to `decision.record`.
         """
-        prepared, decision, repeat_of = self._prepare(request, agent, options)
+        prepared, decision, repeat_of = self._prepare(request, agent, options, by_send=True)
         reply = create(**prepared)
         if not prepared.get("stream"):
             if whole := repeat_of(reply):
@@ -140,7 +138,7 @@ class Router:
         **options: Unpack[BodyOptions],
     ) -> tuple[ReplyT, Decision]:
         """`send`, for a `create` that is awaited."""
-        prepared, decision, repeat_of = await self._aprepare(request, agent, options)
+        prepared, decision, repeat_of = await self._aprepare(request, agent, options, by_send=True)
         reply = await create(**prepared)
         if not prepared.get("stream"):
             if whole := repeat_of(reply):
@@ -220,23 +218,29 @@ class Router:
     def _switches(self) -> Switches:
         return Switches(self.enabled, self.off_for, self.always, self.timeout)
 
-    def _prepare(self, request: Any, agent: str | None, options: BodyOptions) -> _Prepared:
-        _check_keywords(options)
-        try:
-            request = own_copy(request)
-            body = Body(request, agent, options, self._chains)
-        except Exception as error:
-            return self._untouched(request, Decision(), error)
+    def _prepare(self, request: Any, agent: str | None, options: BodyOptions, by_send: bool = False) -> _Prepared:
+        body = self._read(request, agent, options, by_send)
+        if not isinstance(body, Body):
+            return body
         return self._written(body, self._dispatcher.run(body.request, self._switches))
 
-    async def _aprepare(self, request: Any, agent: str | None, options: BodyOptions) -> _Prepared:
-        _check_keywords(options)
+    async def _aprepare(
+        self, request: Any, agent: str | None, options: BodyOptions, by_send: bool = False
+    ) -> _Prepared:
+        body = self._read(request, agent, options, by_send)
+        if not isinstance(body, Body):
+            return body
+        return self._written(body, await self._dispatcher.arun(body.request, self._switches))
+
+    def _read(self, request: Any, agent: str | None, options: BodyOptions, by_send: bool) -> Body | _Prepared:
+        """What cannot be read is ready to go as it is."""
+        for name in options.keys() - BodyOptions.__optional_keys__:
+            raise TypeError(f"Unexpected keyword argument {name!r}.")
         try:
             request = own_copy(request)
-            body = Body(request, agent, options, self._chains)
+            return Body(request, agent, options, self._chains, by_send)
         except Exception as error:
             return self._untouched(request, Decision(), error)
-        return self._written(body, await self._dispatcher.arun(body.request, self._switches))
 
     def _written(self, body: Body, turn: Turn) -> _Prepared:
         def repeat_of(reply: Any) -> Json | None:
@@ -251,10 +255,7 @@ class Router:
         return prepared, turn.decision, repeat_of
 
     def _untouched(self, request: Any, decision: Decision, error: Exception) -> _Prepared:
-        decision.menu_after, decision.applied = decision.menu_before, False
-        decision.deferred, decision.appended, decision.insertions = [], [], []
-        decision.fallback, decision.fallback_origin = reason_for(error), CODE
-        self._safeguards.warn_of_fallback(CODE, decision.fallback, did=_UNTOUCHED)
+        give_up(decision, error, self._safeguards)
         return request, decision, lambda _: None
 
     def _journal(self, log: str | PathLike[str] | None) -> "Journal | None":
@@ -282,11 +283,6 @@ class Router:
             return server.with_key(key=key), known
 
         return Remote(connect, name, folder, daily_usd, self.timeout).submit
-
-
-def _check_keywords(options: BodyOptions) -> None:
-    for name in options.keys() - BodyOptions.__optional_keys__:
-        raise TypeError(f"Unexpected keyword argument {name!r}.")
 
 
 def _check_numbers(**options: Any) -> None:

@@ -53,6 +53,7 @@ class Request:
     api: Api | None = None
     thinking: Any = None
     only_menu: bool = False  # the caller takes a list of tools, and nothing else
+    cannot_repeat: bool = False  # the reply goes to the caller unseen, so a missing tool could not be made up for
     user: str | None = None  # the end user's id
     is_tail: bool = False  # the provider holds earlier messages, which are not known here
     is_chained: bool = False  # a later request may hold only what follows the reply
