@@ -23,7 +23,7 @@ _OFTEN_SWAPPED = 0.25  # of the steps that follow another
 def ran_with_router(lineup: RouterLineup, table: Table) -> bool:
     """Whether any step is marked as routed or, in a log with no marks, most show the router file's work."""
     view = lineup.steps.view
-    arms = view.of_conversation("arm").gather(table.steps.row)
+    arms = view.conversations["arm"].gather(np.flatnonzero(np.bincount(table.steps.conversation)))
     if view.include_narrowed:  # which asks for a verdict all the same
         return False
     if arms.is_not_null().any() or lineup.file is None:

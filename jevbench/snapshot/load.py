@@ -9,7 +9,7 @@ import polars as pl
 
 from jevbench.arrays import Ints
 from jevbench.snapshot.real_steps import RealSteps
-from jevbench.snapshot.split import SALT, marks
+from jevbench.snapshot.split import SALT, by_step, marks
 from jevbench.snapshot.store import Snapshot
 from jevbench.snapshot.table import HALVES, NEW, Table
 from jevbench.snapshot.tabulate import table_of
@@ -17,7 +17,7 @@ from jevbench.snapshot.tabulate import table_of
 
 @dataclass
 class View:
-    """Its frames and its table have one row per step, in the same order. Each is read when it is first used."""
+    """`steps` and its table have one row per step, in the same order. Each is read when it is first used."""
 
     snapshot: Snapshot
     group_by: str | None = None
@@ -43,14 +43,14 @@ class View:
 
     @property
     def split(self) -> pl.DataFrame:
-        """Each step's `group` and `half`."""
+        """The `group` and `half` of each stretch of so many `steps`."""
         return self._split()
 
     @cached_property
     def steps(self) -> pl.DataFrame:
         """What names and describes each step. The table has its numbers."""
         stored = self._real.read(["id", "catalog", "narrowed", "previous_tool"])
-        return stored.with_columns(self._real.order["execution"], *self.split)
+        return stored.with_columns(self._real.order["execution"], *by_step(self.split))
 
     def stored(self, column: str) -> pl.Series:
         return self._real.read([column])[column]
@@ -81,9 +81,9 @@ class View:
 
 def _split_of(real: RealSteps, group_by: str | None, salt: str, base: View | None) -> pl.DataFrame:
     snapshot = real.snapshot
-    split = snapshot.split(group_by, salt)
     if base is None:
-        return split
+        return snapshot.split_in_stretches(group_by, salt)
+    split = snapshot.split(group_by, salt).with_columns(steps=pl.lit(1, pl.Int64))
     old = base.steps.drop_nulls("half")
     kept = real.read(["id"])["id"].replace_strict(old["id"], old["half"], default=None, return_dtype=pl.String)
     # A copy of an old run is nothing new, so it goes where the original is.

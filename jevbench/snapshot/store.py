@@ -71,15 +71,19 @@ class Snapshot:
 
     def split(self, group_by: str | None = None, salt: str = SALT) -> pl.DataFrame:
         """Each step's group and half; by default, under the grouping of the import."""
+        return by_step(self.split_in_stretches(group_by, salt))
+
+    def split_in_stretches(self, group_by: str | None = None, salt: str = SALT) -> pl.DataFrame:
+        """The same, with one row for so many `steps`."""
         if group_by in (None, self._stored.group_by) and salt == SALT:
             return self._own_split
-        return by_step(split_stretches(self, self._stored.catalogs, group_by or self._stored.group_by, salt))
+        return split_stretches(self, self._stored.catalogs, group_by or self._stored.group_by, salt)
 
     @cached_property
     def _own_split(self) -> pl.DataFrame:
         if self._stored.format == 1:  # its stored split takes copies of a run for different groups
-            return by_step(split_stretches(self, self._stored.catalogs, self._stored.group_by))
-        return by_step(_read_parts([self.folder / SPLIT], ["group", "half", "steps"]))
+            return split_stretches(self, self._stored.catalogs, self._stored.group_by)
+        return _read_parts([self.folder / SPLIT], ["group", "half", "steps"])
 
     @cached_property
     def toolsets(self) -> list[Toolset]:

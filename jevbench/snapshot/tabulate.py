@@ -10,7 +10,7 @@ import polars as pl
 from jevbench.arrays import Bools, starts_of_runs
 from jevbench.model import BYTES_PER_TOKEN, Tool
 from jevbench.shell import CLASSES, READ, WRITE
-from jevbench.snapshot.columns import codes, codes_of_runs, floats, ranks
+from jevbench.snapshot.columns import codes, floats, ranks
 from jevbench.snapshot.inherited import inherited
 from jevbench.snapshot.real_steps import RealSteps
 from jevbench.snapshot.table import HALVES, UNSCORED, Calls, Catalogs, Steps, Table
@@ -20,7 +20,7 @@ Fields = dict[str, Any]
 
 
 def table_of(real: RealSteps, split: Callable[[], pl.DataFrame], *, include_narrowed: bool) -> Table:
-    """`split` gives each step's group and half."""
+    """`split` gives the `group` and `half` of each stretch of so many `steps`."""
     stages = _Stages(real, split, include_narrowed)
     return Table.in_stages(stages.billed, stages.of_tools, stages.of_history)
 
@@ -68,15 +68,15 @@ class _Stages:
 
     def _in_the_split(self) -> Fields:
         real, split = self._real, self._split()
-        steps = real.read(["catalog", "narrowed"])
-        half = codes_of_runs(split["half"], HALVES, UNSCORED)
+        steps, lengths = real.read(["catalog", "narrowed"]), split["steps"].to_numpy()
+        half = codes(split["half"], HALVES, UNSCORED).repeat(lengths)
         if not self._include_narrowed:
             half[steps["narrowed"].to_numpy()] = UNSCORED
         return {
             "agent": codes(real.conversations["agent"], self._agents)[real.conversation],
             "execution": np.cumsum(starts_of_runs(real.order["execution"].to_numpy())) - 1,
             "after_text": real.order["after_text"].to_numpy(),
-            "group": ranks(split["group"]),
+            "group": ranks(split["group"]).repeat(lengths),
             "half": half,
             "catalog": steps["catalog"].to_numpy(),
         }

@@ -1,10 +1,10 @@
 """Other processes for the files of a large folder."""
 
-import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from jevbench.memory import expect_short_lived_data
 from jevbench.processes import WorkerPool
 from jevbench.sources.unpacking import SUFFIXES
 
@@ -56,5 +56,5 @@ class Workers:
 
 
 def _prepare() -> None:
-    gc.set_threshold(200_000)
+    expect_short_lived_data()
     os.environ["POLARS_MAX_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the other cores have workers too
