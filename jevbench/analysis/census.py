@@ -20,7 +20,7 @@ def census_of(view: View, table: Table) -> StepCensus:
         tuning=int(table.half("tuning").sum()),
         validation=int(table.half("validacao").sum()),
         without_choice=int(view.split.filter(pl.col("half").is_null())["steps"].sum()),
-        narrowed_and_unscored=0 if view.include_narrowed else int(view.stored("narrowed").sum()),
+        narrowed_and_unscored=0 if view.include_narrowed else int(view.narrowed.sum()),
         tasks_unknown=by_task and 2 * by_session_alone > int(steps.sum()),
         all_one_task=by_task and groups.n_unique() == 1 and manifest.executions > 1,
     )

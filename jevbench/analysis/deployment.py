@@ -28,7 +28,7 @@ def ran_with_router(lineup: RouterLineup, table: Table) -> bool:
         return False
     if arms.is_not_null().any() or lineup.file is None:
         return ROUTED in arms
-    shows_it = view.steps["narrowed"].to_numpy()[table.steps.row]
+    shows_it = view.narrowed.to_numpy()[table.steps.row]
     for agent in np.unique(table.steps.agent).tolist():
         if _has_the_files_tools(lineup, lineup.file, table, agent):
             shows_it = shows_it | (table.steps.agent == agent)

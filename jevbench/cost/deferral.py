@@ -22,12 +22,18 @@ class Deferring:
 
     def __init__(self, workload: Workload) -> None:
         self.workload, table = workload, workload.table
-        calls = table.calls
-        on_offer = workload.definitions.offered[workload.row[calls.step], calls.tool]
-        self._needs = Events.first_of(workload, calls.step[on_offer], calls.tool[on_offer])
         self._loads = Events.first_of(workload, table.loads.step, table.loads.tool)
-        self._was_deferred = self._at(workload.definitions.deferred, self._needs)
         self._had_search = any_in_row(workload.definitions.deferred)
+
+    @cached_property
+    def _needs(self) -> Events:
+        workload, calls = self.workload, self.workload.table.calls
+        on_offer = workload.definitions.offered[workload.row[calls.step], calls.tool]
+        return Events.first_of(workload, calls.step[on_offer], calls.tool[on_offer])
+
+    @cached_property
+    def _was_deferred(self) -> Bools:
+        return self._at(self.workload.definitions.deferred, self._needs)
 
     def on_excerpt(self, keep: Bools) -> "Deferring":
         """Does the same for some whole executions alone."""

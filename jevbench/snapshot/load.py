@@ -49,11 +49,11 @@ class View:
     @cached_property
     def steps(self) -> pl.DataFrame:
         """What names and describes each step. The table has its numbers."""
-        stored = self._real.read(["id", "catalog", "narrowed", "previous_tool"])
-        return stored.with_columns(self._real.order["execution"], *by_step(self.split))
+        return self._real.read(["id", "previous_tool"]).with_columns(*self._real.settings, *by_step(self.split))
 
-    def stored(self, column: str) -> pl.Series:
-        return self._real.read([column])[column]
+    @property
+    def narrowed(self) -> pl.Series:
+        return self._real.settings["narrowed"]
 
     def marks(self, *, of_every_run: bool = False) -> pl.DataFrame:
         """For each step, the `name` that its ids give its group, and its run's `signature`."""

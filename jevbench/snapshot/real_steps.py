@@ -63,13 +63,15 @@ class RealSteps:
         return self.every_call.filter(~(pl.col("hosted") & pl.col("found").is_not_null()))
 
     @cached_property
-    def order(self) -> pl.DataFrame:
-        """Each step's `execution`, and whether it comes `after_text`: after a step of it that called no tool."""
-        steps = self.snapshot.read("steps", ["execution_start", "n_calls"])
+    def settings(self) -> pl.DataFrame:
+        """Each step's `execution`, `catalog` and `narrowed`, and `after_text` as in `Steps`."""
+        steps = self.snapshot.read("steps", ["execution_start", "n_calls", "catalog", "narrowed"])
         steps = steps.with_columns(conversation=self.conversation_with_copies)
         same_execution = pl.all_horizontal(pl.col(c) == pl.col(c).shift() for c in ("conversation", "execution_start"))
         return self.without_copies(
             steps.select(
+                "catalog",
+                "narrowed",
                 execution=(~same_execution.fill_null(False)).cum_sum().cast(pl.Int64) - 1,
                 after_text=(same_execution & (pl.col("n_calls").shift() == 0)).fill_null(False),
             )

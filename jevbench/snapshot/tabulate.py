@@ -68,14 +68,14 @@ class _Stages:
 
     def _in_the_split(self) -> Fields:
         real, split = self._real, self._split()
-        steps, lengths = real.read(["catalog", "narrowed"]), split["steps"].to_numpy()
+        steps, lengths = real.settings, split["steps"].to_numpy()
         half = codes(split["half"], HALVES, UNSCORED).repeat(lengths)
         if not self._include_narrowed:
             half[steps["narrowed"].to_numpy()] = UNSCORED
         return {
             "agent": codes(real.conversations["agent"], self._agents)[real.conversation],
-            "execution": np.cumsum(starts_of_runs(real.order["execution"].to_numpy())) - 1,
-            "after_text": real.order["after_text"].to_numpy(),
+            "execution": np.cumsum(starts_of_runs(steps["execution"].to_numpy())) - 1,
+            "after_text": steps["after_text"].to_numpy(),
             "group": ranks(split["group"]).repeat(lengths),
             "half": half,
             "catalog": steps["catalog"].to_numpy(),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jevbench.arrays import Floats, Ints, starts_of_runs
+from jevbench.arrays import Floats, Ints, slim, starts_of_runs, take
 from jevbench.snapshot.columns import codes, codes_of_runs, floats, ranks
 from jevbench.snapshot.real_steps import RealSteps
 from jevbench.snapshot.table import MISS_REASONS, Charges, Loads, Tariff, Usage
@@ -61,10 +61,8 @@ def _billed(real: RealSteps) -> dict[str, Any]:
     def session_total(column: str) -> Floats:
         values = floats(real.conversations[column])
         known = np.bincount(sessions, ~np.isnan(values)) > 0
-        if not known.any():
-            return np.broadcast_to(np.nan, len(session))
-        totals: Floats = np.where(known, np.bincount(sessions, np.nan_to_num(values)), np.nan)[session]
-        return totals
+        totals = np.where(known, np.bincount(sessions, np.nan_to_num(values)), np.nan)
+        return take(slim(totals), session)
 
     return {
         **{name: floats(steps.drop_in_place(name)) for name in _BILLED},

@@ -59,15 +59,18 @@ def _unused(situation: Situation, action: str, part: Part, units: list[str], rem
     workload, table = situation.workload, situation.workload.table
     unit, offered = np.unique(units, return_inverse=True)[1], workload.definitions.offered
     cut = offered & removable & ~_with_their_units(in_use(workload), unit)[workload.row_agent]
-    trained_on = (table.called(table.training_steps(fold)) for fold in range(table.n_folds + 1))
-    by_fold = np.array([_with_their_units(workload.pooled(called, np.max), unit) for called in trained_on])
-    kept = by_fold[workload.row_fold, workload.row_agent] | ~removable
+    menus = None
+    if cut.any():
+        trained_on = (table.called(table.training_steps(fold)) for fold in range(table.n_folds + 1))
+        by_fold = np.array([_with_their_units(workload.pooled(called, np.max), unit) for called in trained_on])
+        kept = by_fold[workload.row_fold, workload.row_agent] | ~removable
+        menus = Menus(situation.study, (offered & kept)[workload.row])
     return Unused(
         action=action,
         parts=frozenset({part}),
         agents=np.bincount(workload.row_agent, any_in_row(cut), len(table.agents)) > 0,
         one_setting=workload.agents_by_client,
-        menus=Menus(situation.study, (offered & kept)[workload.row]) if cut.any() else None,
+        menus=menus,
         workload=workload,
         cut=cut,
         names=table.servers if part is Part.SERVERS else table.tools,
