@@ -114,7 +114,7 @@ class ResponsesAppender:
             name, namespace = fields.get("name"), fields.get("namespace")
             if name in deferred:
                 if not namespace and name not in catalog.aliases:
-                    changed[position] = {**fields_of(item), "namespace": name}
+                    changed[position] = fields_of(item) | {"namespace": name}
             elif name == namespace and name in catalog.deferrable:  # it is loaded for now
                 changed[position] = without(fields_of(item), "namespace")
         for insertion in reversed(insertions):

@@ -13,6 +13,7 @@ from jevbench.runtime.threads import listed_messages
 from jevbench.runtime.turn import Api, BodyOptions, Request, Turn
 from jevbench.sources.bodies import thinking_of
 
+_APIS = get_args(Api)
 _LOGGED_SETTINGS = ("service_tier", "speed")
 _ADDITIONS_BETA = "mid-conversation-tool-changes"
 
@@ -32,8 +33,8 @@ class Body:
         self.fields = fields
         self.model = options.get("chat_model") or string(fields.get("model")) or ""
         self.api = options.get("api") or _api_of(fields, self.model)
-        if self.api not in get_args(Api):
-            raise NotUnderstood(f"api= is one of {', '.join(get_args(Api))}")
+        if self.api not in _APIS:
+            raise NotUnderstood(f"api= is one of {', '.join(_APIS)}")
         is_responses = self.api == "responses"
         self.messages = listed_messages(fields.get("input") or [] if is_responses else fields.get("messages"))
 

@@ -3,9 +3,9 @@
 import re
 from collections import deque
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 from jevbench.jsontext import Json, mapping, mappings
 from jevbench.model import Toolset
@@ -18,6 +18,11 @@ _OWN_TYPES = (None, "function", "custom")
 _SCHEMAS = ("input_schema", "inputSchema", "parameters")
 _NAMING_KEYS = ("type", "name", "function", "custom")
 _SEARCH = re.compile(r"tools?[_.-]?search|search[_.-]?tools?", re.IGNORECASE)
+
+
+class _Sized(NamedTuple):
+    seen: Any  # a whole definition, to compare with the caller's
+    sizes: dict[str, int | None]  # of its tool, or of a namespace's
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,7 @@ class Catalog:
     has_search: bool  # the provider's, or the caller's own way to load what it defers
     lacks_search: bool  # some are deferred, and none is recognised as the search that finds them
     unread: str | None  # why a definition is missing here, if one is
+    sized: dict[int, _Sized] = field(default_factory=dict)  # by place, as `size_of` has needed them
 
     def meant_by(self, names: Collection[str]) -> set[str]:
         return {*names, *(member for name in names for member in self.aliases.get(name, ()))}
@@ -63,8 +69,14 @@ def read_catalog(definitions: list[Any]) -> Catalog:
 
 def size_of(name: str, definitions: list[Any], catalog: Catalog) -> int | None:
     """A tool's bytes, as a log's reader would count them now."""
-    tools = read_tools([plain_tool(definitions[catalog.places[name]])]) if name in catalog.places else None
-    return next((tool.size for tool in tools or () if tool.name == name), None)
+    place = catalog.places.get(name)
+    if place is None:
+        return None
+    definition, known = definitions[place], catalog.sized.get(place)
+    if known is None or known.seen != definition:
+        sizes = {tool.name: tool.size for tool in read_tools([plain_tool(definition)]) or ()}
+        known = catalog.sized[place] = _Sized(likeness(definition), sizes)
+    return known.sizes.get(name)
 
 
 def _make_catalog(definitions: list[Any]) -> Catalog:
