@@ -56,6 +56,16 @@ def test_with_no_lever_the_forecast_is_the_recorded_bill(drawn):
     assert_anchored(analyze(runs))
 
 
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.lists(st.tuples(tokens, st.integers(0, 60)), min_size=1, max_size=5), min_size=1, max_size=4))
+def test_a_cache_with_intervals_is_anchored_wherever_its_reads_fall(drawn):
+    def usage(plain, blocks):
+        return {"prompt_tokens": 128 * blocks + plain + 1, "prompt_tokens_details": {"cached_tokens": 128 * blocks}}
+
+    runs = [run(n, "a" * len(own), [usage(*step) for step in own], TOOLS, "gpt-5.5") for n, own in enumerate(drawn)]
+    assert_anchored(analyze(runs))
+
+
 @needs_traces
 @pytest.mark.parametrize(
     "corpus", ["moatless", "mcp-claude-code/browser-search", "tau2-bench/claude-opus*", "claude-code"]

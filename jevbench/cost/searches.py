@@ -19,6 +19,7 @@ FEWEST_SAMPLES = 10  # for a log's own figures to count
 _USUAL_CALL_TOKENS = 100
 _RESULTS = 5
 _CANDIDATES = 24  # the best matches that are kept for each tool; the loaded ones among them are no results
+_QUERIES_AT_ONCE = 128  # each is scored against the whole catalog, which bounds the memory
 
 
 class OwnRates(NamedTuple):
@@ -113,6 +114,7 @@ class Searches:
         finder, result = asking[need], candidates[need, rank]
         step = lacking.step[finder]
         met = lacking.place_of(key_of(workload, step, result))
+        # Within one step the needs are taken in the order of the tools.
         is_later = (met >= 0) & np.where(lacking.step[met] == step, met > finder, lacking.step[met] > step)
         searched = _not_met(len(lacking.step), finder[is_later], met[is_later])
         return lacking.where(searched), step[searched[finder]], result[searched[finder]]
@@ -124,12 +126,14 @@ class Searches:
         declared = {tool.name: tool for toolset in table.catalogs.toolsets for tool in toolset}
         tools = [declared.get(name) or Tool(name) for name in table.tools]
         index = ToolIndex(tools, {tool.name: profile_of(tool) for tool in tools})
-        called = np.unique(table.calls.tool)
-        scores = index.relevance(*bags_of([table.tools[column] for column in called]))
-        scores[np.arange(len(called)), called] = 0
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :_CANDIDATES]
-        lookalikes = np.full((len(table.tools), best.shape[1]), -1)
-        lookalikes[called] = np.where(np.take_along_axis(scores, best, axis=1) > 0, best, -1)
+        every_called = np.unique(table.calls.tool)
+        lookalikes = np.full((len(tools), min(len(tools), _CANDIDATES)), -1)
+        for start in range(0, len(every_called), _QUERIES_AT_ONCE):
+            called = every_called[start : start + _QUERIES_AT_ONCE]
+            scores = index.relevance(*bags_of([table.tools[column] for column in called]))
+            scores[np.arange(len(called)), called] = 0
+            best = np.argsort(-scores, axis=1, kind="stable")[:, :_CANDIDATES]
+            lookalikes[called] = np.where(np.take_along_axis(scores, best, axis=1) > 0, best, -1)
         return lookalikes
 
     def _step_of_first_sibling(self, lacking: Events) -> Ints:
