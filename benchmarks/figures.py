@@ -52,7 +52,7 @@ def scores(snapshot: Snapshot, split: int, shuffled: bool = False) -> list[float
         study.serving["strict"].by(np.full(len(table), commonest))
     ]
     menus = study.menus(answers[0], "P5")
-    return [float(values[among].mean()) for values in (*hits, menus.covered["strict"], menus.size, table.catalog_size)]
+    return [float(values[among].mean()) for values in (*hits, menus.covered("strict"), menus.size, table.catalog_size)]
 
 
 def print_row(name: str, figures: np.ndarray) -> None:

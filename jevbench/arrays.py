@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.int64]
+Codes = NDArray[np.signedinteger]  # small numbers, which may be stored in few bytes
 Floats = NDArray[np.float64]
 Scores = NDArray[np.float32]
 Array = TypeVar("Array", bound=np.ndarray)
@@ -16,7 +17,7 @@ RESERVED = -1  # the router chose to call no tool
 NOTHING = -2  # no answer, no previous tool, or a name that no catalog holds
 
 
-def pick(matrix: Bools, columns: Ints) -> Bools:
+def pick(matrix: Bools, columns: Codes) -> Bools:
     """Each row's cell in its own column; False where the column is no tool."""
     if not matrix.shape[1]:
         return np.zeros(len(columns), bool)
@@ -67,8 +68,8 @@ def slim(values: Array) -> Array:
     """The same values. Where all are alike, as a read-only view of one, which takes no memory."""
     if not values.size:
         return values
-    first = values.flat[0]
-    is_constant = np.isnan(values).all() if first != first else (values == first).all()
+    first, last = values.flat[0], values.flat[-1]
+    is_constant = np.isnan(values).all() if np.isnan(first) else first == last and (values == first).all()
     return np.broadcast_to(first, values.shape) if is_constant else values  # type: ignore[return-value]
 
 

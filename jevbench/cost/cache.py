@@ -9,7 +9,7 @@ import numpy as np
 from jevbench.arrays import Bools, Floats, Ints, take
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-BATCH = 2**14  # requests; their arrays stay in the processor's cache
+BATCH = 2**15  # requests; their arrays stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ def simulate(prompts: Prompts, rules: CacheRules) -> Lookups:
     key, start = prompts.tenant.astype(np.uint64) * _MIXER, np.zeros(len(by_time))
     cached, warm = np.zeros(len(by_time)), []
     for segment in prompts.segments:
-        key = (key + segment.identity.astype(np.uint64)) * _MIXER
+        key += segment.identity.astype(np.uint64)
+        key *= _MIXER
         key ^= key >> np.uint64(29)
         entry = start + segment.tokens * segment.marked
         entry *= (segment.marked > 0) & (entry >= rules.minimum)
@@ -94,7 +95,7 @@ def _warm(
     found = np.zeros(len(key))
     if not entry.any():
         return found
-    order = by_time[_stable_order(key[by_time])]
+    order = by_time.take(_stable_order(key.take(by_time)))
     for is_long, lifetime in ((False, rules.lifetime), (True, rules.long_lifetime)):
         writers = (entry > 0) & (prompts.long_lived == is_long)
         if not writers.any():
@@ -103,11 +104,11 @@ def _warm(
         for start in range(0, len(key), BATCH):
             own = slice(start, start + BATCH)
             source = sources[own]
-            is_warm = (source >= 0) & (key[source] == key[own])
-            is_warm &= ~(prompts.at[own] - prompts.at[source] > take(lifetime, source))
+            is_warm = (source >= 0) & (key.take(source) == key[own])
+            is_warm &= ~(prompts.at[own] - take(prompts.at, source) > take(lifetime, source))
             if lookback is not None:
-                is_warm &= prompts.blocks[own] - prompts.blocks[source] <= lookback[own]
-            found[own] = np.maximum(found[own], np.minimum(entry[source], entry[own]) * is_warm)
+                is_warm &= prompts.blocks[own] - take(prompts.blocks, source) <= lookback[own]
+            found[own] = np.maximum(found[own], np.minimum(entry.take(source), entry[own]) * is_warm)
     return found
 
 
@@ -120,13 +121,16 @@ def _stable_order(keys: np.ndarray) -> Ints:
     packed.sort()
     packed &= low_bits
     order: Ints = packed.view(np.int64)
-    ordered = keys[order]
+    ordered = keys.take(order)
     return order[np.argsort(ordered, kind="stable")] if (ordered[1:] < ordered[:-1]).any() else order
 
 
 def _latest_before(order: Ints, among: Bools) -> Ints:
     """For each request, the latest one `among` these that stands before it in `order`, or -1."""
-    source = np.full(len(order), -1)
-    chosen = among[order]
-    source[order[1:]] = np.append(-1, order[chosen])[chosen.cumsum()[:-1]]
+    source, latest = np.empty(len(order), int), -1
+    for start in range(0, len(order), BATCH):
+        batch = order[start : start + BATCH]
+        chosen = among.take(batch)
+        candidates = np.append(latest, batch[chosen])
+        source[batch], latest = candidates.take(chosen.cumsum() - chosen), candidates[-1]
     return source

@@ -28,11 +28,11 @@ class Tokens:
     @classmethod
     def of(cls, prompt: Floats, read: Floats, written: Floats, long_written: Floats, output: Floats) -> "Tokens":
         long_written = np.minimum(written, long_written)
-        return cls(read, long_written, written - long_written, (prompt - read - written).clip(0), output)
+        return cls(*map(slim, (read, long_written, written - long_written, (prompt - read - written).clip(0), output)))
 
     def usd(self, rates: Rates) -> dict[str, Floats]:
         each = rates.read, rates.long_write, rates.write, rates.input, rates.output
-        return {kind: tokens * rate for (kind, tokens), rate in zip(vars(self).items(), each, strict=True)}
+        return {kind: slim(tokens * rate) for (kind, tokens), rate in zip(vars(self).items(), each, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,8 @@ class Costs:
     def side_work(self) -> Floats:
         """US dollars of billed work that is no step, such as compactions. No lever changes it."""
         table = self.workload.table
-        return np.bincount(table.charges.step, np.sum(list(self.charged_usd.values()), 0), len(table)).astype(float)
+        usd = np.bincount(table.charges.step, np.sum(list(self.charged_usd.values()), 0), len(table))
+        return slim(usd.astype(float))
 
     @cached_property
     def by_step(self) -> Floats:

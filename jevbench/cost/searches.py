@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jevbench.arrays import Bools, Floats, Ints, starts_of_runs
+from jevbench.arrays import Bools, Codes, Floats, Ints, starts_of_runs
 from jevbench.cost.assumptions import Finds
 from jevbench.cost.definitions import DefinitionTokens
 from jevbench.cost.events import NO_EVENTS, Events, key_of
@@ -72,7 +72,7 @@ class Searches:
         per_need = self._own_rates.searches_per_need if self._own_rates else 1
         searches = (needs > 0) * setup.times * per_need * assumptions.searches_per_need
         other_steps = searches * assumptions.other_steps_per_search
-        usual_growth, usual_output = self._usual_step
+        usual_growth, usual_output = (by_agent[workload.table.steps.agent] for by_agent in self._usual_step)
         # A failed search loads as many tools.
         growth = needed * assumptions.searches_per_need + searches * (call_tokens + unneeded)
         calls = searches + other_steps
@@ -111,7 +111,7 @@ class Searches:
         candidates = self._lookalikes[lacking.tool[asking]]
         is_result = (candidates >= 0) & deferred[workload.row[lacking.step[asking], None], candidates]
         need, rank = np.nonzero(is_result & (is_result.cumsum(1, dtype=np.int8) < _RESULTS))
-        finder, result = asking[need], candidates[need, rank]
+        finder, result = asking[need], candidates[need, rank].astype(int)
         step = lacking.step[finder]
         met = lacking.place_of(key_of(workload, step, result))
         # Within one step the needs are taken in the order of the tools.
@@ -120,14 +120,14 @@ class Searches:
         return lacking.where(searched), step[searched[finder]], result[searched[finder]]
 
     @cached_property
-    def _lookalikes(self) -> Ints:
+    def _lookalikes(self) -> Codes:
         """For each tool that is called: the others that best match the words of its name by BM25, and then -1."""
         table = self._workload.table
         declared = {tool.name: tool for toolset in table.catalogs.toolsets for tool in toolset}
         tools = [declared.get(name) or Tool(name) for name in table.tools]
         index = ToolIndex(tools, {tool.name: profile_of(tool) for tool in tools})
         every_called = np.unique(table.calls.tool)
-        lookalikes = np.full((len(tools), min(len(tools), _CANDIDATES)), -1)
+        lookalikes = np.full((len(tools), min(len(tools), _CANDIDATES)), -1, np.int32)
         for start in range(0, len(every_called), _QUERIES_AT_ONCE):
             called = every_called[start : start + _QUERIES_AT_ONCE]
             scores = index.relevance(*bags_of([table.tools[column] for column in called]))
@@ -158,13 +158,13 @@ class Searches:
 
     @cached_property
     def _usual_step(self) -> tuple[Floats, Floats]:
-        """The tokens that a step of each step's agent adds to the history, and writes."""
-        workload, agent = self._workload.whole, self._workload.table.steps.agent
+        """The tokens that a step of each agent adds to the history, and writes."""
+        workload = self._workload.whole
         later = ~workload.opens_thread
         growth = np.diff(workload.history_text, prepend=0).clip(0) * later
         steps = np.maximum(workload.by_agent(np.ones(len(later))), 1)
         usual_growth = workload.by_agent(growth) / np.maximum(workload.by_agent(later), 1)
-        return usual_growth[agent], (workload.by_agent(workload.output) / steps)[agent]
+        return usual_growth, workload.by_agent(workload.output) / steps
 
 
 def _not_met(n_needs: int, earlier: Ints, later: Ints) -> Bools:

@@ -107,9 +107,7 @@ class Judge:
     def coverage(self, pull: Pull, half: str) -> Rate:
         """Of every call. A lever that cuts no tool serves them all."""
         menus, study = pull.lever.menus, self._study
-        return study.rate(
-            menus.fully_covered["equivalence"] if menus else study.table.has_tool, self.steps_of(pull, half)
-        )
+        return study.rate(menus.fully_covered() if menus else study.table.has_tool, self.steps_of(pull, half))
 
     def covers_on_tuning(self, pull: Pull) -> bool:
         menus = pull.lever.menus
@@ -167,7 +165,7 @@ class Judge:
             if found.groups >= MIN_GROUPS:
                 return Trial(pull, Outcome.PASSED)
             return Trial(pull, Outcome.TOO_FEW_GROUPS, more_groups=2 * (MIN_GROUPS - found.groups))
-        served, new = lever.menus.fully_covered["equivalence"], self.steps_of(pull, "novos")
+        served, new = lever.menus.fully_covered(), self.steps_of(pull, "novos")
         trial = Trial(
             pull,
             Outcome.PASSED,
@@ -192,9 +190,7 @@ class Judge:
         workload, menus, steps = self._forecaster.workload, pull.lever.menus, self.steps_of(pull, "validacao")
         if menus is None:
             return pull.mask
-        served = workload.by_agent(
-            steps & menus.fully_covered["equivalence"]
-        ) >= self._min_coverage * workload.by_agent(steps)
+        served = workload.by_agent(steps & menus.fully_covered()) >= self._min_coverage * workload.by_agent(steps)
         for together in pull.lever.one_setting:
             served[together] = served[together].all()
         return served

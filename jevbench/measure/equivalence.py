@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from jevbench.arrays import RESERVED, Bools, Ints, Scores, pick
+from jevbench.arrays import RESERVED, Bools, Codes, Ints, Scores, pick
 from jevbench.snapshot.table import Table
 
 LAYERS = {
@@ -37,12 +37,12 @@ class Serving:
             serves[calls.step[served]] |= tools[self._catalogs(served)]
         return serves
 
-    def by(self, *columns: Ints) -> Bools:
+    def by(self, *columns: Codes) -> Bools:
         """Steps at which one of these tools serves a call."""
         served: Bools = np.logical_or.reduce([pick(self.matrix, column) for column in columns])
         return served
 
-    def top1(self, choice: Ints) -> Bools:
+    def top1(self, choice: Codes) -> Bools:
         return np.where(self._table.has_tool, self.by(choice), choice == RESERVED)
 
     def some_call(self, menus: Bools) -> Bools:

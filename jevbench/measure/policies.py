@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
-from jevbench.arrays import RESERVED, Bools, Ints, Scores, pick
+from jevbench.arrays import RESERVED, Bools, Codes, Ints, Scores, pick
 from jevbench.errors import UsageError, unknown_name
 
 ALWAYS = np.float32(2)  # a score that passes any threshold
@@ -44,8 +44,8 @@ class Habits:
 class Batch:
     offered: Bools
     answered: Bools
-    choice: Ints
-    ranking: Ints
+    choice: Codes
+    ranking: Codes
     previous: Ints
     probabilities: Callable[[], Scores]
     after_text: Bools
@@ -107,7 +107,7 @@ def policy_scores(policy: str, batch: Batch) -> Scores:
     return scores
 
 
-def _only(batch: Batch, *picks: Ints) -> Bools:
+def _only(batch: Batch, *picks: Codes) -> Bools:
     """These tools, or all where the router failed or none of them is on offer."""
     keep = np.zeros(batch.offered.shape, bool)
     for columns in picks:

@@ -68,6 +68,8 @@ class Menus:
         examples, self._index = distinct(hashes + table.steps.catalog.astype(np.uint64))
         self._distinct, self._hashes, self._catalog = matrix[examples], hashes[examples], table.steps.catalog[examples]
         self.restricted: Bools = self.size < table.catalog_size
+        self._covered: dict[str, Bools] = {}
+        self._fully_covered: dict[str, Bools] = {}
 
     @property
     def identity(self) -> np.ndarray:
@@ -79,22 +81,22 @@ class Menus:
         sizes: Ints = self._distinct.sum(1).take(self._index)
         return sizes
 
-    @cached_property
-    def covered(self) -> dict[str, Bools]:
-        """By rule: the steps at which the menu serves some call."""
-        matrix = self.matrix
-        return {rule: serving.some_call(matrix) for rule, serving in self._serving.items()}
+    def covered(self, rule: str = "equivalence") -> Bools:
+        """The steps at which the menu serves some call."""
+        if rule not in self._covered:
+            self._covered[rule] = self._serving[rule].some_call(self.matrix)
+        return self._covered[rule]
 
-    @cached_property
-    def fully_covered(self) -> dict[str, Bools]:
-        """By rule: the steps at which it serves every call."""
-        matrix = self.matrix
-        return {rule: serving.every_call(matrix) for rule, serving in self._serving.items()}
+    def fully_covered(self, rule: str = "equivalence") -> Bools:
+        """The steps at which it serves every call."""
+        if rule not in self._fully_covered:
+            self._fully_covered[rule] = self._serving[rule].every_call(self.matrix)
+        return self._fully_covered[rule]
 
     @cached_property
     def missed(self) -> Bools:
         """Steps with a call that the catalog could serve, and the menu could not."""
-        missed: Bools = self._servable & ~self.fully_covered["equivalence"]
+        missed: Bools = self._servable & ~self.fully_covered()
         return missed
 
     @property
@@ -141,6 +143,8 @@ class Study:
 
     def best_variant(self, variants: list[Answers]) -> Answers:
         """By top-1 on tuning alone, among those answered well enough there."""
+        if len(variants) == 1:
+            return variants[0]
         tuning = self.with_tool("tuning")
 
         def merit(answers: Answers) -> tuple[bool, float]:

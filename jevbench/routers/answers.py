@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jevbench.arrays import NOTHING, RESERVED, Bools, Floats, Ints, Scores, slim, starts_of_runs
+from jevbench.arrays import NOTHING, RESERVED, Bools, Codes, Floats, Ints, Scores, slim, starts_of_runs
 from jevbench.model import NO_TOOL, Answer
 
 STATUSES = (
@@ -29,10 +29,10 @@ class Answers:
 
     router: str
     variant: str
-    status: NDArray[np.integer]
-    choice: Ints
+    status: Codes
+    choice: Codes
     confidence: Floats
-    ranking: Ints  # steps × RANKED, best first
+    ranking: Codes  # steps × RANKED, best first
     probabilities: Callable[[], Scores]  # steps × tools: large, so made when needed
     has_probabilities: bool = True
     model: str | None = None
@@ -73,7 +73,7 @@ class Answers:
 def from_probabilities(router: str, variant: str, probabilities: Scores, need: Scores | None = None) -> Answers:
     """Ties rank in column order."""
     n = len(probabilities)
-    ranking, confidence = np.full((n, RANKED), NOTHING), np.zeros(n)
+    ranking, confidence = np.full((n, RANKED), NOTHING, np.int32), np.zeros(n)
     for start in range(0, n if probabilities.shape[1] else 0, _BLOCK):
         block, part = np.array(probabilities[start : start + _BLOCK]), slice(start, start + _BLOCK)
         rows = np.arange(len(block))

@@ -32,7 +32,7 @@ class Previous(Struct, tag="previous", tag_field="kind"):
 def repeat_previous(variant: str, previous: Ints, offered: Bools) -> Answers:
     """With no previous tool on offer it picks the reserved option, which every policy answers with the catalog."""
     repeats = pick(offered, previous)
-    ranking = np.full((len(previous), RANKED), NOTHING)
+    ranking = np.full((len(previous), RANKED), NOTHING, np.int32)
     ranking[repeats, 0] = previous[repeats]
 
     def probabilities() -> Scores:

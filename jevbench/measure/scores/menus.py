@@ -98,8 +98,8 @@ def score_coverage(card: Scorecard, answers: Answers, policy: str, half: str) ->
     size, restricted = at.mean("menu_size", menus.size, among), at.rate("restricted", menus.restricted, among)
     some_call, every_call = {}, {}
     for rule in RULES:
-        some_call[rule] = at.rate("coverage", menus.covered[rule], among, rule=rule)
-        every_call[rule] = at.rate("full_coverage", menus.fully_covered[rule], among, rule=rule)
+        some_call[rule] = at.rate("coverage", menus.covered(rule), among, rule=rule)
+        every_call[rule] = at.rate("full_coverage", menus.fully_covered(rule), among, rule=rule)
     return Coverage(size, restricted, some_call, every_call)
 
 
@@ -149,7 +149,7 @@ def _asked_with_tool(card: Scorecard, answers: Answers, half: str) -> Bools:
 def _score_policy(card: Scorecard, answers: Answers, policy: str, half: str) -> PolicyScores:
     study, table, menus = card.study, card.study.table, card.study.menus(answers, policy)
     at, asked = card.about(answers, half=half, policy=policy), _asked(card, answers, half)
-    among, covered, right = asked & table.has_tool, menus.covered["equivalence"], study.top1(answers)
+    among, covered, right = asked & table.has_tool, menus.covered(), study.top1(answers)
     tokens = np.nan_to_num(table.catalogs.tokens)
     before, after = study.whole.tokens(tokens), menus.tokens(tokens)
     guaranteed = np.count_nonzero(menus.matrix & study.serving["equivalence"].matrix, axis=1) == menus.size
@@ -158,7 +158,7 @@ def _score_policy(card: Scorecard, answers: Answers, policy: str, half: str) -> 
     return PolicyScores(
         coverage=score_coverage(card, answers, policy, half),
         covered_among_restricted={
-            rule: at.rate("covered_among_restricted", menus.covered[rule], among & menus.restricted, rule=rule)
+            rule: at.rate("covered_among_restricted", menus.covered(rule), among & menus.restricted, rule=rule)
             for rule in ("equivalence", "strict")
         },
         catalog_size=at.mean("catalog_size", table.catalog_size, among),
@@ -188,14 +188,14 @@ def _score_without(card: Scorecard, answers: Answers, policy: str, outliers: Seq
     menus, at = card.study.menus(answers, policy), card.about(answers, half=BOTH, policy=policy)
     among = _asked_with_tool(card, answers, BOTH) & card.steps_without(outliers)
     return CoverageWithoutOutliers(
-        some_call={rule: at.rate("coverage_without_outliers", menus.covered[rule], among, rule=rule) for rule in RULES},
+        some_call={rule: at.rate("coverage_without_outliers", menus.covered(rule), among, rule=rule) for rule in RULES},
         restricted=at.rate("restricted_without_outliers", menus.restricted, among),
     )
 
 
 def _score_detail(card: Scorecard, answers: Answers, policy: str) -> PolicyDetail:
     table, menus = card.study.table, card.study.menus(answers, policy)
-    at, covered = card.about(answers, half=VALIDATION_HALF, policy=policy), menus.covered["equivalence"]
+    at, covered = card.about(answers, half=VALIDATION_HALF, policy=policy), menus.covered()
     among = _asked_with_tool(card, answers, VALIDATION_HALF)
     by_agent = {}
     for agent, own in card.agents(among):
@@ -217,7 +217,7 @@ def _score_bar(card: Scorecard, answers: Answers, policy: str, min_coverage: flo
     more_groups, difference = more_groups_needed(covered, min_coverage), None
     at.value("more_groups", more_groups)
     if policy != REFERENCE_POLICY:
-        own, reference = (card.study.menus(answers, name).covered["equivalence"] for name in (policy, REFERENCE_POLICY))
+        own, reference = (card.study.menus(answers, name).covered() for name in (policy, REFERENCE_POLICY))
         among = _asked_with_tool(card, answers, VALIDATION_HALF)
         difference = at.difference("coverage_difference", own, reference, among, versus=REFERENCE_POLICY)
     bar = PolicyBar(
