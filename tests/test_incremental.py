@@ -186,6 +186,15 @@ def test_unchanged_parts_are_shared_and_outlive_the_import_that_wrote_them(sessi
     assert visible(frozen) == visible(afresh("logs"))
 
 
+def test_a_session_that_grows_again_is_all_that_is_written(sessions):
+    grow(sessions[3])
+    before = follow("logs")
+    grow(sessions[3])
+    after = follow("logs")
+    old, new = ({file.stat().st_ino: file for file in found.files("calls")} for found in (before, after))
+    assert [pl.read_parquet(new[inode])["result"].to_list() for inode in new.keys() - old] == [["Read by s3."]]
+
+
 def test_many_small_changes_leave_few_parts(monkeypatch):
     monkeypatch.setattr(parts, "PART_ROWS", 10)
     for number in range(20):

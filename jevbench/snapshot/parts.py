@@ -111,10 +111,13 @@ def excerpts(folder: Path, parts: Sequence[Part], start: int, stop: int) -> Iter
         start, stop = start - length, stop - length
 
 
-def assemble(folder: Path, contents: Iterable[Excerpt]) -> list[Part]:
-    """Make parts of these. Whole ones are linked; the rest are written again, and small neighbours become one."""
+def assemble(folder: Path, contents: Iterable[Excerpt], apart: Path | None = None) -> list[Part]:
+    """Make parts of these. Whole ones are linked; the rest are written again, and small neighbours become one.
+
+    Those from the folder `apart` are joined to no others.
+    """
     parts: list[Part] = []
-    for neighbours in _to_be_joined(contents):
+    for neighbours in _to_be_joined(contents, apart):
         if len(neighbours) == 1 and neighbours[0].is_whole:
             parts.append(_link(neighbours[0], folder, len(parts)))
             continue
@@ -128,10 +131,10 @@ def assemble(folder: Path, contents: Iterable[Excerpt]) -> list[Part]:
     return parts
 
 
-def _to_be_joined(contents: Iterable[Excerpt]) -> list[list[Excerpt]]:
+def _to_be_joined(contents: Iterable[Excerpt], apart: Path | None) -> list[list[Excerpt]]:
     groups: list[list[Excerpt]] = [[]]
     for excerpt in contents:
-        if excerpt.is_whole and not excerpt.part.is_small:
+        if (excerpt.is_whole and not excerpt.part.is_small) or excerpt.folder == apart:
             groups += [excerpt], []
         else:
             groups[-1].append(excerpt)

@@ -22,6 +22,8 @@ from jevbench.sources.stamps import SIZE, Stamp, wait_until_changes_show
 from jevbench.sources.user_catalogs import UserCatalogs
 from jevbench.sources.workers import Workers, work_of
 
+_FEW = 8  # pieces; each further part slows every reader
+
 
 def update(
     earlier: Pieces, files: FileList, given: UserCatalogs, forced: str | None, folder: Path, watch: Watch
@@ -53,7 +55,9 @@ def update(
         at_hand = untied
         shutil.rmtree(read.folder)
     at_hand.append(Kept.whole(read))
-    whole = _joined(_in_order(lineages, at_hand), folder)
+    # A session that has just grown will grow again, and then only its own small part need be written.
+    few_grew = len(read.pieces) <= _FEW and not known.keys().isdisjoint(changed)
+    whole = _joined(_in_order(lineages, at_hand), folder, apart=read.folder if few_grew else None)
     offers = {number: offer for kept in at_hand for number, offer in kept.of.offers.items()}
     whole.offers = {number: offers[number] for piece in whole.pieces for number in piece.called}
     whole.sources = sources
@@ -140,7 +144,7 @@ def _in_order(lineages: Sequence[Lineage], at_hand: list[Kept]) -> list[_Stretch
     return stretches
 
 
-def _joined(stretches: list[_Stretch], folder: Path) -> Pieces:
+def _joined(stretches: list[_Stretch], folder: Path, apart: Path | None) -> Pieces:
     whole = Pieces(folder)
     ties, ranges = [whole.ties], list[_Stretch]()  # ranges of conversations
     for stretch in stretches:
@@ -155,5 +159,5 @@ def _joined(stretches: list[_Stretch], folder: Path) -> Pieces:
             ranges.append(_Stretch(pieces, start, stop))
     whole.ties = np.concatenate(ties)
     contents = (excerpts(found.of.folder, found.of.parts, found.start, found.stop) for found in ranges)
-    whole.parts = assemble(folder, (excerpt for found in contents for excerpt in found))
+    whole.parts = assemble(folder, (excerpt for found in contents for excerpt in found), apart)
     return whole

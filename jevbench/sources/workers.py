@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 WORTH_STARTING_BYTES = 100 * 2**20
 _LARGEST_SHARE_BYTES = 256 * 2**20  # progress shows only as a share ends
 _OPENING_BYTES = 2**13  # as many can be read in the time that opening a file takes
-_MOST_WORKERS = 8
+_MOST_WORKERS = 4  # each takes about 200 MB
 
 
 def work_of(path: str, size: int) -> int:
