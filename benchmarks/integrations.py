@@ -1,5 +1,6 @@
 """What each integration adds to a model call: P8 with `local` and a log, against the same agent with no router."""
 
+import gc
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -55,6 +56,7 @@ def agent(module: str, workload: Workload, url: str, router: jevbench.Router | N
 def milliseconds_a_call(run: Callable[[Task], object], task: Task, provider: Provider) -> float:
     """This thread's CPU time, which leaves out the provider's."""
     provider.reset()
+    gc.collect()  # or one side would pay for what the other left
     started = time.thread_time()
     run(task)
     assert provider.finished == [task.number] and not provider.refusals

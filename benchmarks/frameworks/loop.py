@@ -1,4 +1,5 @@
 import asyncio
+import atexit
 from collections.abc import Awaitable
 from functools import cache
 from typing import TypeVar
@@ -8,7 +9,10 @@ T = TypeVar("T")
 
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
-    return asyncio.new_event_loop()
+    """Closed at exit, with its tasks cancelled: Python 3.11 can crash as it collects the one that LiteLLM leaves."""
+    runner = asyncio.Runner()
+    atexit.register(runner.close)
+    return runner.get_loop()
 
 
 def use_one_loop() -> None:

@@ -12,7 +12,7 @@ from jevbench.jsontext import Json, mapping, string
 from jevbench.runtime.appending import SEARCH_TOOLS
 from jevbench.runtime.catalog import Catalog, plain_tool
 from jevbench.runtime.decision import Decision
-from jevbench.runtime.likeness import likeness
+from jevbench.runtime.likeness import packed
 from jevbench.runtime.logfile import LogWriter, Part
 from jevbench.runtime.reply import reply_body
 from jevbench.runtime.shapes import NotUnderstood
@@ -32,7 +32,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         refuse_inside_git(path)
         self._writer = LogWriter(path)
-        self._lists: deque[tuple[list[Any], Part]] = deque(maxlen=_REMEMBERED_LISTS)  # of tools
+        self._lists: deque[tuple[bytes, Part]] = deque(maxlen=_REMEMBERED_LISTS)  # of tools
 
     def check(self) -> None:
         with self._writer.opened():
@@ -81,13 +81,14 @@ class Journal:
 
     def _tools_part(self, tools: list[Any]) -> Part:
         """The definition of a remote MCP server, or of a container, holds the keys to it."""
+        given = packed(tools)
         for seen, part in self._lists.copy():
-            if seen == tools:
+            if seen == given:
                 return part
         part = Part.of(
             [{key: value for key, value in plain_tool(tool).items() if key not in _CREDENTIALS} for tool in tools]
         )
-        self._lists.appendleft((likeness(tools), part))
+        self._lists.appendleft((given, part))
         return part
 
 

@@ -31,13 +31,14 @@ class _Object:
     """Stands for an SDK's or a framework's object, which would equal itself whatever became of it."""
 
     def __init__(self, value: Any) -> None:
-        self._packed = _packed(value)
+        self._bytes = packed(value)
 
     def __eq__(self, other: object) -> bool:
-        return _packed(other) == self._packed
+        return packed(other) == self._bytes
 
 
-def _packed(value: Any) -> bytes:
+def packed(value: Any) -> bytes:
+    """The same for values that hold the same. Where all of many small parts count, it is the quicker to compare."""
     if _is_run_item(value.__class__):
         value = as_plain(value)
     try:
