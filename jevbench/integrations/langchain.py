@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, conve
 from langchain_core.runnables.config import ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
-from jevbench.integrations.langchain_tools import Definitions
+from jevbench.integrations.langchain_tools import Converted, Converter, as_tools
 from jevbench.integrations.link import Link, Options
 from jevbench.jsontext import Json
 from jevbench.runtime.cache_marks import marks_in, with_marks_changed
@@ -32,6 +32,7 @@ class _Step:
     api: Api | None  # None for a model of neither vendor's class
     agent: str | None
     options: BodyOptions
+    tools: list[Converted]
     body: Json
 
 
@@ -40,7 +41,7 @@ class RouterMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def __init__(self, router: Router, **options: Unpack[Options]) -> None:
         super().__init__()
-        self._link, self._definitions = Link(router, options), Definitions()
+        self._link, self._converter = Link(router, options), Converter()
 
     def wrap_model_call(
         self, request: _Request, handler: Callable[[_Request], ModelResponse[Any]]
@@ -74,7 +75,8 @@ class RouterMiddleware(AgentMiddleware[Any, Any, Any]):
             name = next(filter(None, (getattr(model, key, None) for key in ("model_name", "model", "model_id"))), "")
             system = request.system_message and request.system_message.content
             body = {key: settings[key] for key in (*_CACHE_SETTINGS, "thinking") if settings.get(key)}
-            body["tools"] = self._definitions.of(request.tools, api)
+            tools = [self._converter.convert(tool, api) for tool in request.tools]
+            body["tools"] = [tool.definition for tool in tools]
             body["tool_choice"] = _tool_choice(request.tool_choice)
             if api == "responses":
                 body |= {"instructions": system, "input": request.messages, "store": False}
@@ -86,7 +88,7 @@ class RouterMiddleware(AgentMiddleware[Any, Any, Any]):
                 chat_model=self._link.chat_model(name),
                 conversation=None if thread is None else str(thread),
             )
-            return _Step(request, api, self._link.agent(config["metadata"].get("lc_agent_name")), options, body)
+            return _Step(request, api, self._link.agent(config["metadata"].get("lc_agent_name")), options, tools, body)
         return None
 
     def _written(self, step: _Step, body: Json, decision: Decision) -> _Request:
@@ -102,7 +104,7 @@ class RouterMiddleware(AgentMiddleware[Any, Any, Any]):
             elif self._link.may_repeat(step.agent, decision):
                 unseen = {"disable_streaming": True, "tags": [*(request.model.tags or ()), TAG_NOSTREAM]}
                 request = request.override(model=request.model.model_copy(update=unseen))
-            request = request.override(tools=self._definitions.as_tools(definitions, request.tools, step.api))
+            request = request.override(tools=as_tools(definitions, step.tools))
             if step.api is None:
                 self._link.warn_of_unset_marks(decision, request.model, step.options["chat_model"])
                 return request

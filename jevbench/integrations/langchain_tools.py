@@ -8,6 +8,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from jevbench.jsontext import Json
+from jevbench.runtime.likeness import likeness
 from jevbench.runtime.memory import Recent
 from jevbench.runtime.shapes import MARK
 from jevbench.runtime.turn import Api
@@ -19,52 +20,55 @@ _Tool: TypeAlias = BaseTool | Json
 
 
 @dataclass
-class _Converted:
-    tool: BaseTool  # held, so that no other takes its id
-    made_from: tuple[Any, ...]
+class Converted:
+    tool: _Tool  # held, so that no other takes its id
     definition: Json
+    made_from: list[Any] | None = None
+
+    def as_tool(self, definition: Json) -> _Tool:
+        """`definition` is this tool's, as the router leaves it."""
+        if definition == self.definition:
+            return self.tool
+        if not isinstance(self.tool, BaseTool):
+            return definition
+        return self._deferred if definition.get("defer_loading") else _with_extras(self.tool, definition)
 
     @cached_property
-    def deferred(self) -> BaseTool:
+    def _deferred(self) -> BaseTool:
+        assert isinstance(self.tool, BaseTool)
         return _with_extras(self.tool, {"defer_loading": True})
 
 
-class Definitions:
+class Converter:
     """Making a tool's schema takes longer than all that the router does, so each is converted once."""
 
     def __init__(self) -> None:
-        self._converted: Recent[tuple[int, Api | None], _Converted] = Recent(_REMEMBERED)
+        self._converted: Recent[tuple[int, Api | None], Converted] = Recent(_REMEMBERED)
 
-    def of(self, tools: list[_Tool], api: Api | None) -> list[Json]:
-        return [
-            self._convert(tool, api).definition if isinstance(tool, BaseTool) else _definition(tool, tool, api)
-            for tool in tools
-        ]
-
-    def as_tools(self, definitions: list[Json], tools: list[_Tool], api: Api | None) -> list[_Tool]:
-        """An added search goes last: the caching middleware marks a last BaseTool, which may not be a deferred one."""
-        own = dict(zip(map(_name, self.of(tools, api)), tools, strict=True))
-        changed: list[_Tool] = []
-        for definition in sorted(definitions, key=lambda definition: _name(definition) not in own):
-            tool = own.get(_name(definition))
-            if not isinstance(tool, BaseTool):
-                is_same = tool is not None and definition == _definition(tool, tool, api)
-                changed.append(tool if tool and is_same else definition)
-            elif definition is (converted := self._convert(tool, api)).definition:
-                changed.append(tool)
-            elif definition.get("defer_loading"):
-                changed.append(converted.deferred)
-            else:
-                changed.append(_with_extras(tool, definition))
-        return changed
-
-    def _convert(self, tool: BaseTool, api: Api | None) -> _Converted:
-        made_from = (tool.name, tool.description, tool.args_schema, dict(tool.extras or {}))
+    def convert(self, tool: _Tool, api: Api | None) -> Converted:
+        if not isinstance(tool, BaseTool):
+            return Converted(tool, _definition(tool, tool, api))
+        schema = tool.args_schema  # JSON Schema, which may be edited in place, or a class
+        made_from = [tool.name, tool.description, tool.extras, schema]
         converted = self._converted.get((id(tool), api))
         if converted is None or converted.made_from != made_from:
-            converted = _Converted(tool, made_from, _definition(tool, tool.extras or {}, api))
+            kept = [*likeness(made_from[:-1]), likeness(schema) if isinstance(schema, dict) else schema]
+            converted = Converted(tool, _definition(tool, tool.extras or {}, api), kept)
             self._converted.put((id(tool), api), converted)
         return converted
+
+
+def as_tools(definitions: list[Json], converted: list[Converted]) -> list[_Tool]:
+    """An added search goes last: the caching middleware marks a last BaseTool, which may not be a deferred one."""
+    by_name = {_name(one.definition): one for one in converted}
+    own: list[_Tool] = []
+    added: list[_Tool] = []
+    for definition in definitions:
+        if one := by_name.get(_name(definition)):
+            own.append(one.as_tool(definition))
+        else:
+            added.append(definition)
+    return own + added
 
 
 def _definition(tool: _Tool, extras: Json, api: Api | None) -> Json:

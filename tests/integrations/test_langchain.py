@@ -1,6 +1,8 @@
 """What only LangChain has."""
 
 # ruff: noqa: E402
+import copy
+
 import pytest
 
 from jevbench import Router
@@ -116,6 +118,19 @@ def test_a_tool_that_is_edited_is_converted_again(provider, files):
     tools[-1].description = "Edited."
     agent.invoke({"messages": ["Hello."]})
     assert provider.exchanges[-1].request["tools"][-2]["description"] == "Edited."
+
+
+def test_a_schema_that_is_edited_in_place_is_appended_as_it_is_now(provider, files):
+    tools = [tool.model_copy(update={"args_schema": copy.deepcopy(tool.args_schema)}) for tool in tools_of(WORK)]
+    middleware = RouterMiddleware(Router.load(files / "plan.json"))
+    agent = agent_of(chat_model(provider.url, "responses"), middleware, tools=tools)
+    agent.invoke({"messages": ["Hello."]})
+    for tool in tools:
+        tool.args_schema["properties"]["reference"]["description"] = "Edited."
+    agent.invoke(ASKING)
+    items = [item for item in provider.exchanges[-1].request["input"] if item.get("type") == "additional_tools"]
+    appended = [tool["parameters"]["properties"]["reference"] for item in items for tool in item["tools"]]
+    assert {field["description"] for field in appended} == {"Edited."}
 
 
 def test_any_other_model_is_recorded_and_told_what_it_misses(files, warned):
