@@ -51,7 +51,7 @@ _OBSTACLES = {
 _OUTCOMES = {
     Outcome.PASSED: "Its saving held on validation, at both ends of its range.",
     Outcome.COSTS_MORE: "That is no saving that holds under the worst assumptions.",
-    Outcome.SAVING_UNSURE: "Its saving differs so much between tasks that it may be chance.",
+    Outcome.SAVING_UNSURE: "Under the worst assumptions, its saving is so uneven that it may be chance.",
     Outcome.MISSES_TOOLS: "It drops needed tools too often.",
     Outcome.MISSES_NEW_STEPS: "It drops needed tools too often on the new steps.",
     Outcome.NARROWS_LITTLE: "It shortens the list of tools at under half of the steps.",
