@@ -227,7 +227,7 @@ def _spans(run: Conversation, describe: Callable[[Step, list[Json], Json], Json]
         pairs = [
             {"key": key, "value": {"stringValue": str(value)}} for key, value in attributes.items() if value is not None
         ]
-        start = str(int((START + number) * 1e9))
+        start = str(int((step.at or START + number) * 1e9))
         spans.append({"traceId": run.id, "spanId": str(number), "startTimeUnixNano": start, "attributes": pairs})
     yield {"resourceSpans": [{"scopeSpans": [{"spans": spans[::-1]}]}]}
 
