@@ -1,6 +1,7 @@
 """`make bench`: every command and the library, each beside its baseline. ARGS picks sections by name.
 
-Times are medians of runs taken in turns, and BENCH_TURNS sets how many.
+`ARGS="without growing"` runs the usual sections but that one. Times are medians of runs taken in turns, and BENCH_TURNS
+sets how many.
 """
 
 import os
@@ -50,10 +51,14 @@ def run_section(name: str) -> None:
     print(f"\n`make bench ARGS={name}` took {time.perf_counter() - started:.0f} s.")
 
 
-def main(names: list[str]) -> None:
+def main(words: list[str]) -> None:
     """Each of several sections gets a process of its own, so that none is slowed or stopped by another."""
+    is_leaving_out = words[:1] in ([], ["without"])
+    names = words[1:] if is_leaving_out else words
     if unknown := [name for name in names if name not in SECTIONS]:
         sys.exit(f"There is no section {', '.join(unknown)}. Choose from: {', '.join(SECTIONS)}.")
+    if is_leaving_out:
+        names = [section.__name__ for section in USUAL if section.__name__ not in names]
     if len(names) == 1:
         run_section(names[0])
         return
@@ -63,4 +68,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [section.__name__ for section in USUAL])
+    main(sys.argv[1:])

@@ -16,6 +16,7 @@ from jevbench.analysis.billing import COLUMNS
 
 _SHAPE = Shape(seed=SEED + 1, noise=0.15, rare_tools=12, jobs_per_run=3, result_words=80, cached=True)
 _SECONDS_A_STEP = 5  # a little less than the generator takes
+_EXPORT = ("--router", "local", "--policy", "P8", "--output", "router.json")
 _PROGRAMS = {
     "jevbench.bill().rows": "bill(sys.argv[1]).rows",
     "jevbench.analyze().plan": "analyze(sys.argv[1]).plan",
@@ -45,7 +46,7 @@ def _measure(steps: int) -> None:
         "`report --json`": partial(jevbench, "report", before, "--json"),
         "`report --output report.html`": partial(jevbench, "report", before, "--output", "report.html"),
         "`report --since`, first run": partial(jevbench, "report", before, "--since", half_way),
-        "`export`, of the plan": partial(jevbench, "export", before, "--output", "router.json"),
+        "`export --router local --policy P8`": partial(jevbench, "export", before, *_EXPORT),
         "`compare`, with a new log of the same size": partial(jevbench, "compare", before, after),
         "`compare`, again": partial(jevbench, "compare", before, after),
         "`compare --changed-at`": partial(jevbench, "compare", before, "--changed-at", half_way),
@@ -59,5 +60,5 @@ def _measure(steps: int) -> None:
 
 
 def commands() -> None:
-    for steps in (1000, 30_000):
+    for steps in (1000, 20_000):
         _measure(steps)
