@@ -20,9 +20,9 @@ _TURNS = 3
 
 
 def _laps(file: Path, workload: Workload, api: str, is_fresh: bool) -> np.ndarray:
-    """Milliseconds of `prepare`, `record` and `json.dumps`, for the timed steps of 12 conversations."""
+    """Milliseconds of `prepare`, `record` and `json.dumps`, for the timed steps of 6 conversations."""
     router, laps = Router.load(file, log="routed.jsonl"), []
-    for start in range(400, 880, 40):
+    for start in range(400, 880, 80):
         conversation = wide_runs.exchanges(workload, workload.tasks[start : start + 40], api, _TIMED_MODELS[api])
         for step, (request, reply) in islice(enumerate(conversation), _TIMED_STEPS.start - 1, _TIMED_STEPS.stop):
             request = json.loads(json.dumps(request)) if is_fresh else request

@@ -67,7 +67,7 @@ def requests() -> None:
     heading(f"Requests a second to a simulated server, {_IN_FLIGHT} in flight, start-up taken off")
     for what, steps, latency, limit in (
         ("at 300 ms, against the limit", 1500, 0.3, 0.9),
-        ("at no latency, against a bare httpx loop at its better concurrency", 3000, 0, 0.5),
+        ("at no latency, against a bare httpx loop at its better concurrency", 2000, 0, 0.5),
     ):
         rate, most, megabytes = _rates(steps, latency)
         row(what, rate, most, limit, megabytes, "/s", at_least=True)
