@@ -116,7 +116,8 @@ def test_when_every_answer_failed_no_conclusion_is_drawn(cli):
     verdict = cli("report", *source, "--router", "jev", "--variante", "escopo", "--price", "3/15", "--json").json[
         "verdict"
     ]
-    assert (verdict["decision"], verdict["missing"]) == ("not_enough_data", ["answers"])
+    assert (verdict["decision"], verdict["missing"]) == ("not_enough_data", ["answers", "groups"])
+    assert [each["action"] for each in verdict["waiting"]] == ["allowlist"]  # which is what lacks the groups
 
 
 def test_the_best_variant_is_picked_on_tuning_alone(cli):
