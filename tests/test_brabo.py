@@ -117,7 +117,7 @@ def test_when_every_answer_failed_no_conclusion_is_drawn(cli):
         "verdict"
     ]
     assert (verdict["decision"], verdict["missing"]) == ("not_enough_data", ["answers", "groups"])
-    assert [each["action"] for each in verdict["waiting"]] == ["allowlist"]  # which is what lacks the groups
+    assert [each["action"] for each in verdict["waiting"]] == ["drop_server", "allowlist"]  # they lack the groups
 
 
 def test_the_best_variant_is_picked_on_tuning_alone(cli):
