@@ -155,6 +155,15 @@ def test_a_side_file_counts_though_the_glob_leaves_it_out():
         assert [run.agent for run in follow("logs/*.jsonl").conversations()] == [f"claude-code/{kind}"]
 
 
+def test_a_subagents_side_file_is_followed_and_not_reported_as_left_out():
+    write_lines(Path("logs", "agent-x.jsonl"), session("s", agent="x").lines)
+    for kind in ("Explore", "Planner"):
+        write_json("logs/agent-x.meta.json", {"agentType": kind})
+        found = follow("logs")
+        assert [run.agent for run in found.conversations()] == [f"claude-code/{kind}"]
+        assert found.manifest.findings.left_out == {}
+
+
 def test_logs_of_single_calls_are_read_together_and_saved_runs_alone():
     for seed, writer in enumerate([formats.chat, formats.chat, formats.litellm, formats.genai]):
         write_log(f"logs/{seed}.jsonl", writer, steps=5, seed=seed)

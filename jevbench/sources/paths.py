@@ -84,10 +84,15 @@ def _add_folder(root: str, files: FileList) -> None:
                     stamps[entry.path] = stamp_of(entry.stat())
                 except FileNotFoundError:
                     continue
-        files.stamps |= stamps
-        if any(path.endswith(SIDE_SUFFIX) for path in stamps):
-            files.stamps |= {path: stamp + stamps.get(side_file(path), ()) for path, stamp in stamps.items()}
+        files.stamps |= _with_side_files(stamps) if any(path.endswith(SIDE_SUFFIX) for path in stamps) else stamps
         waiting += reversed(folders)
+
+
+def _with_side_files(stamps: dict[str, Stamp]) -> dict[str, Stamp]:
+    """The side file of a Claude Code subagent is read with its log, and so is no file of its own."""
+    sides = {path: side_file(path) for path in stamps}
+    of_subagents = {side for side in sides.values() if side.rpartition(os.sep)[2].startswith("agent-")}
+    return {path: stamp + stamps.get(sides[path], ()) for path, stamp in stamps.items() if path not in of_subagents}
 
 
 def _is_broken_link(path: Path) -> bool:
