@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -95,11 +96,12 @@ def sample(table: Table, menus: Menus, steps: int) -> Ints:
 def questions(
     snapshot: Snapshot, table: Table, menus: Menus, steps: Ints, model: str, max_tokens: int
 ) -> Iterator[Question]:
+    masked_definition = cache(lambda tool: mask_values(openai_definition(tool)))  # every request repeats them
     for position, place in zip(steps.tolist(), snapshot.steps(table.steps.row[steps]), strict=True):
         messages = mask_values(history_before(place.conversation.steps, place.index))
         whole, kept = place.step.tools or (), menus.names(position)
         for arm in ARMS:
-            tools = mask_values([openai_definition(tool) for tool in whole if arm != MENU or tool.name in kept])
+            tools = [masked_definition(tool) for tool in whole if arm != MENU or tool.name in kept]
             body = chat_body(model, messages, tools, max_tokens, {})
             yield Question(position, arm, body, [tool.name for tool in whole], snapshot.family(place.conversation))
 
