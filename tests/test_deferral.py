@@ -4,6 +4,7 @@ import json
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import jevbench
@@ -136,6 +137,10 @@ def test_loading_a_busy_tool_spares_the_searches_that_the_log_records():
     (action,) = analysis.plan.actions
     assert (action.tools, action.calls_per_run, analysis.plan.searches_per_run) == ({"agent": ["read"]}, -1, 0)
     assert row(analysis, "P0", "searches_per_run")["value"] == 1
+    # The search's own call and result leave the history with it, so the next prompt is that of the search.
+    setup = analysis._costing.forecaster.setup(analysis.plan.pulls)
+    spared = np.flatnonzero(setup.times == 0)
+    assert len(spared) == 30 and setup.history.tokens[spared] == pytest.approx(setup.history.tokens[spared - 1])
 
 
 @needs_traces

@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jevbench.cost.rounding import _extreme_remainder, _mean_remainder
+import jevbench
+from jevbench.cost.rounding import _extreme_remainder, _mean_remainder, rounded_down
+from tests.bills import logged, run, sized_tool
 
 
 @given(st.integers(0, 2047), st.integers(0, 1024))
@@ -21,3 +23,16 @@ def test_only_prompts_of_like_sizes_can_all_be_lucky():
     least, most = (np.bincount(tenant, _extreme_remainder(*spread, least=least)) / 64 for least in (True, False))
     assert least[0] < 128 and most[0] > 2048 - 128
     assert least[1] == most[1] == pytest.approx(1024, abs=32)
+
+
+@pytest.mark.parametrize(("past_a_multiple", "has_intervals"), [(0, True), (5, False)])
+def test_a_log_whose_hits_are_no_multiples_of_128_has_no_intervals(past_a_multiple, has_intervals):
+    def usage(step):
+        hit = 4096 + past_a_multiple if step else 0
+        return {"prompt_tokens": 4200 + step, "completion_tokens": 9, "prompt_tokens_details": {"cached_tokens": hit}}
+
+    runs = [run(n, "abab", list(map(usage, range(4))), list(map(sized_tool, "ab")), "gpt-5.5") for n in range(3)]
+    setup = jevbench.analyze(logged(runs))._costing.forecaster.setup(())
+    warm = np.full(12, 4000.0)
+    lost = (warm - rounded_down(setup, warm))[1]
+    assert lost == pytest.approx(4000 - 2048 if has_intervals else 0)

@@ -143,7 +143,7 @@ class Deferring:
         return setup.changed_to(changed, self.able_steps, np.ones(len(deferred), bool))
 
     def _spared(self, setup: Setup, deferred: Bools, appended: Events, has_search: Bools) -> tuple[Bools, Floats]:
-        """The recorded searches that are no longer made, and the tokens that each step no longer loads."""
+        """The recorded searches that are no longer made, and the tokens that leave the history at each step."""
         workload, loads, usage = self.workload, self._loads, self.workload.table.usage
         n_steps = len(workload.table)
         is_there = ~self._at(deferred, loads) | (appended.step_of(loads) <= loads.step)
@@ -155,4 +155,5 @@ class Deferring:
         spared = usage.only_searches & has_next & (no_search | (was_useful & ~still_wanted))
         gone = loads.where(is_there | spared[loads.step])
         tokens = workload.definition_tokens(setup.assumptions).of(gone.step, gone.tool)
-        return spared, np.bincount(gone.step, tokens, n_steps).astype(float)
+        call_and_result = np.diff(setup.history.tokens, append=0) * spared
+        return spared, np.maximum(np.bincount(gone.step, tokens, n_steps), call_and_result)

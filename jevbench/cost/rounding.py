@@ -6,18 +6,21 @@ them by a number of tokens that is only estimated, so afterwards they may stand 
 
 import numpy as np
 
-from jevbench.arrays import Floats, Ints
+from jevbench.arrays import Bools, Floats, Ints
 from jevbench.cost.assumptions import LEAST, SIZE_ERROR, USUAL
 from jevbench.cost.setup import Setup
 
 _ERRORS_TRIED = np.linspace(-1, 1, 17)
+_REPORTED_IN = 128  # tokens; whatever the interval, a hit is a multiple of this
 _DUST = 1e-6  # tokens; a sum of floats must not fall just short of an entry
 
 
 def rounded_down(requests: Setup, warm: Floats) -> Floats:
     """How much of each request's warm prefix can be read."""
     interval = requests.tariffs.fact("interval")[requests.timeline.tariff]
-    among = np.flatnonzero((interval > 0) & (warm > 0))
+    if not interval.any():
+        return warm
+    among = np.flatnonzero((interval > 0) & (warm > 0) & ~_hits_to_the_token(requests))
     if not len(among):
         return warm
     anchors, interval = requests.anchors, interval[among]
@@ -35,6 +38,13 @@ def rounded_down(requests: Setup, warm: Floats) -> Floats:
     read = warm.copy()
     read[among] = (warm[among] + _DUST - lost).round(6).clip(0)
     return read
+
+
+def _hits_to_the_token(requests: Setup) -> Bools:
+    """The requests of tenants whose log shows a cache with no intervals, as another host's may be."""
+    tenant, read = requests.timeline.tenant, requests.anchors.counted_read
+    is_exact: Bools = 2 * np.bincount(tenant, read % _REPORTED_IN > 0) > np.bincount(tenant, read > 0)
+    return is_exact[tenant]
 
 
 def _mean_remainder(tokens: Floats, error: Floats, interval: Floats) -> Floats:

@@ -27,7 +27,8 @@ _OPENAI = 0.1, 1, 1, {"gpt-5.2": 8, "gpt-5.5": 6}
 
 def repeated(client, run, folder):
     """The session's files once for each day, as if it had been a new task each time, with the model's pauses."""
-    calls = [exchange["at"] for exchange in run.exchanges]
+    # A log's times are cut to milliseconds, which can put a reply just before the moment that it was sent.
+    calls = [exchange["at"] - 0.002 for exchange in run.exchanges]
     for day in range(_DAYS):
 
         def renamed(found, day=day):
