@@ -272,7 +272,9 @@ def test_a_killed_database_export_is_swept(cli, home, tmp_path, monkeypatch, sav
     with spawn(*command) as exporting:
         wait_until(lambda: list(tmp_path.rglob(".writing-*")))
         exporting.kill()
+    psql.unlink()  # a file that is still being started cannot be written to
     psql.write_text("#!/bin/sh\nexit 1\n")
+    psql.chmod(0o700)
     assert "psql failed" in cli(*command, code=1).err
     assert leftovers(home) == [] and not list(tmp_path.glob("saved/*"))
 
